@@ -1,0 +1,2 @@
+add_executable(example_load_and_scan load_and_scan.cc)
+target_link_libraries(example_load_and_scan PRIVATE calve::calve)

@@ -1,0 +1,61 @@
+// Where tables are found. Start here.
+#pragma once
+
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "calve/common.h"
+#include "calve/definition.h"
+#include "calve/pipeline.h"
+#include "calve/rows.h"
+#include "calve/table.h"
+
+namespace calve {
+
+struct DropOptions {
+  bool purge = false;  ///< Also removes the table's files.
+  bool dry_run = false;
+};
+
+/// Thread-safe and cheap to copy. Names are dotted, with backticks around a part that has a dot:
+/// `shop.orders`. Creating a table creates its namespace.
+class CALVE_API Catalog {
+ public:
+  explicit Catalog(const CatalogOptions& options = {});
+
+  Table create_table(std::string_view name, const TableDefinition& definition);
+  /// Takes the schema from `like`, and none of its rows.
+  Table create_table_like(std::string_view name, Input like, const TableDefinition& definition = {});
+  /// Takes Spark's CREATE TABLE, with IF NOT EXISTS and OR REPLACE.
+  Table create_table_from_ddl(std::string_view ddl);
+  [[nodiscard]] Table load_table(std::string_view name) const;
+  [[nodiscard]] bool table_exists(std::string_view name) const;
+  /// With no namespace, the tables of all of them.
+  [[nodiscard]] std::vector<std::string> list_tables(std::string_view name_space = {}) const;
+  void rename_table(std::string_view name, std::string_view new_name);
+  Table register_table(std::string_view name, std::string_view metadata_location);
+  /// Returns the files that a purge removes.
+  std::vector<std::string> drop_table(std::string_view name, const DropOptions& options = {});
+
+  /// Like `Table::write`, but a missing table is created in the same commit, with the input's schema
+  /// if `definition` has none. A table that exists must agree with what `definition` states.
+  WriteResult write(std::string_view name, Input input, const WriteOptions& options = {},
+                    const TableDefinition& definition = {});
+
+  /// Runs the pipeline that a YAML file describes.
+  WriteResult ingest(std::string_view pipeline_file, const IngestOptions& options = {});
+
+  void create_namespace(std::string_view name, const Properties& properties = {});
+  [[nodiscard]] std::vector<std::string> list_namespaces() const;
+  [[nodiscard]] Properties namespace_properties(std::string_view name) const;
+  /// Refuses a namespace that holds anything.
+  void drop_namespace(std::string_view name);
+
+ private:
+  struct State;
+  std::shared_ptr<State> state_;
+};
+
+}  // namespace calve

@@ -1,0 +1,32 @@
+// The options of a streaming pipeline, beside those in its file.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "calve/common.h"
+#include "calve/write.h"
+
+namespace calve {
+
+struct CheckpointReport {
+  std::int64_t epoch = 0;
+  std::int64_t duration_ms = 0;  ///< From the last checkpoint's end, less the time spent idle.
+  WriteResult result;            ///< Of this checkpoint, and of maintenance since the last.
+};
+
+struct IngestOptions {
+  bool once = false;             ///< Ends when the source is drained and due maintenance is done.
+  std::vector<std::string> set;  ///< `dotted.key=value`, over what the file says.
+  /// Instead of streaming, recomputes the partitions that match from the source.
+  std::string rebuild_where;
+  bool force = false;    ///< Rebuilds although the source has lost some of what was read.
+  bool dry_run = false;  ///< Of a rebuild.
+  std::function<void(const CheckpointReport&)> on_checkpoint;
+  /// `should_stop` makes a pipeline commit what it has read, and return.
+  RunOptions run;
+};
+
+}  // namespace calve

@@ -1,0 +1,124 @@
+// A table, and everything that can be done to one.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "calve/cleanup.h"
+#include "calve/common.h"
+#include "calve/compaction.h"
+#include "calve/health.h"
+#include "calve/refs.h"
+#include "calve/rows.h"
+#include "calve/scan.h"
+#include "calve/write.h"
+
+namespace calve {
+
+struct ColumnInfo {
+  int id = 0;
+  std::string name;
+  std::string type;
+  bool required = false;
+  std::string comment;
+  std::optional<std::string> default_value;
+};
+
+/// Types, partition fields and the sort order are spelt as `TableDefinition` takes them.
+struct TableInfo {
+  std::string name;
+  std::string uuid;
+  std::string location;
+  std::string metadata_location;
+  int format_version = 0;
+  std::vector<ColumnInfo> columns;
+  std::vector<std::string> key;
+  std::string partition_by;
+  std::string sort_by;
+  Properties properties;
+  std::optional<std::int64_t> snapshot_id;  ///< The head of `main`, whose summary follows.
+  Properties snapshot_summary;
+};
+
+/// A handle, for one thread at a time. Reads see the table as it was when the handle was loaded,
+/// refreshed or last written through; a change starts from the newest state.
+class CALVE_API Table {
+ public:
+  /// Opens a table's folder or one of its metadata files, for reading, without a catalog.
+  /// `relocate` maps the old location of a moved table to its new one.
+  [[nodiscard]] static Table open(std::string_view path, const Properties& relocate = {});
+
+  void refresh();
+  [[nodiscard]] TableInfo describe() const;
+  [[nodiscard]] Rows scan(const ScanOptions& options = {}) const;
+  [[nodiscard]] std::int64_t count(const ScanOptions& options = {}) const;
+  /// `what` is `snapshots`, `history`, `refs`, `files`, `partitions` or `manifests`. Of the options,
+  /// the last three take the choice of snapshot.
+  [[nodiscard]] Rows inspect(std::string_view what, const ScanOptions& options = {}) const;
+  [[nodiscard]] Health health() const;
+
+  WriteResult write(Input input, const WriteOptions& options = {});
+  WriteResult delete_where(std::string_view where, const ChangeOptions& options = {});
+  /// Each assignment is `column = expression`.
+  WriteResult update(const std::vector<std::string>& assignments, std::string_view where,
+                     const ChangeOptions& options = {});
+  /// Adds `rows` and deletes `positions` (the `_file` and `_pos` of a scan) in one snapshot.
+  WriteResult row_delta(std::optional<Input> rows, Input positions, const ChangeOptions& options = {});
+
+  /// A write in many processes: the driver makes a plan, each task passes it to `run_write_task`, and
+  /// the driver commits the messages of one attempt of each task, or aborts. Both are JSON text.
+  [[nodiscard]] std::string plan_write(const WriteOptions& options = {});
+  WriteResult commit_tasks(std::string_view plan, const std::vector<std::string>& messages);
+  /// Removes the tasks' files, unless their commit has landed. Never call it after `commit_unknown`.
+  void abort_tasks(std::string_view plan, const std::vector<std::string>& messages);
+
+  /// Applies clauses of Spark's ALTER TABLE, such as `ADD COLUMN note string`, in one commit.
+  void alter(const std::vector<std::string>& clauses);
+
+  void create_ref(RefType type, std::string_view name, const RefOptions& options = {});
+  void replace_ref(RefType type, std::string_view name, const RefOptions& options = {});
+  void retain_ref(RefType type, std::string_view name, const Retention& retention);
+  void rename_ref(RefType type, std::string_view name, std::string_view new_name);
+  void drop_ref(RefType type, std::string_view name);
+  /// Moves `branch` to the head of the ref `to`, of which it must be an ancestor.
+  void fast_forward(std::string_view branch, std::string_view to);
+  /// Moves `main` back to one of its ancestors, or to the last one before a time.
+  /// These four return the new head of `main`.
+  std::int64_t rollback(std::int64_t snapshot);
+  std::int64_t rollback_to_time(std::int64_t time_ms);
+  std::int64_t cherry_pick(std::int64_t snapshot);
+  std::int64_t publish(std::string_view wap_id);
+
+  CompactResult compact(const CompactOptions& options = {});
+  RewriteManifestsResult rewrite_manifests();
+  ExpireResult expire(const ExpireOptions& options = {});
+  OrphanResult orphans(const OrphanOptions& options = {});
+  MaintainResult maintain(const MaintainOptions& options = {});
+
+  /// Until `commit`, changes are seen only through this handle; then they land together or not at all.
+  /// A transaction that is still open when the handle goes is aborted.
+  void begin();
+  void commit();
+  void abort();
+
+  struct State;
+  explicit Table(std::unique_ptr<State> state);
+  Table(Table&&) noexcept;
+  Table& operator=(Table&&) noexcept;
+  ~Table();
+
+ private:
+  std::unique_ptr<State> state_;
+};
+
+/// Writes one task's files and returns its commit message. It needs no catalog; `storage` holds what
+/// a plan never does, the properties that give access to the table's files.
+[[nodiscard]] CALVE_API std::string run_write_task(std::string_view plan, Input input,
+                                                   const RunOptions& run = {},
+                                                   const Properties& storage = {});
+
+}  // namespace calve

@@ -1,0 +1,37 @@
+# calve_module(NAME USES modules… LIBRARIES targets…): the static library of one folder.
+# tests/python/test_module_order.py holds the includes to these lists.
+function(calve_module name)
+  cmake_parse_arguments(PARSE_ARGV 1 module "" "" "USES;LIBRARIES")
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${name}/*.cc)
+  add_library(calve_${name} STATIC ${sources})
+  list(TRANSFORM module_USES PREPEND calve_)
+  target_link_libraries(calve_${name} PUBLIC ${module_USES} ${module_LIBRARIES})
+  target_include_directories(calve_${name} PUBLIC ${PROJECT_SOURCE_DIR}/include ${CMAKE_CURRENT_SOURCE_DIR})
+endfunction()
+
+calve_module(base LIBRARIES Threads::Threads ZLIB::ZLIB zstd::libzstd_shared Snappy::snappy)
+calve_module(model USES base LIBRARIES roaring::roaring)
+calve_module(codec USES model LIBRARIES nlohmann_json::nlohmann_json simdjson::simdjson)
+calve_module(storage USES base)
+calve_module(catalog USES codec storage LIBRARIES SQLite3::SQLite3)
+calve_module(plan USES codec storage)
+calve_module(commit USES plan catalog)
+calve_module(data USES plan LIBRARIES Arrow::arrow_shared ArrowCompute::arrow_compute_shared
+                                      Parquet::parquet_shared absl::flat_hash_map)
+calve_module(input USES data)
+calve_module(table USES input commit)
+calve_module(ingest USES table LIBRARIES yaml-cpp::yaml-cpp)
+
+# The public library. It exports only what include/calve/ declares.
+file(GLOB api_sources CONFIGURE_DEPENDS api/*.cc)
+add_library(calve SHARED ${api_sources})
+add_library(calve::calve ALIAS calve)
+target_link_libraries(calve PRIVATE calve_ingest)
+target_include_directories(calve PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
+set_source_files_properties(base/version.cc PROPERTIES COMPILE_DEFINITIONS CALVE_VERSION="${PROJECT_VERSION}")
+
+file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.cc)
+add_executable(calve_cli ${cli_sources})
+set_target_properties(calve_cli PROPERTIES OUTPUT_NAME calve)
+target_link_libraries(calve_cli PRIVATE calve CLI11::CLI11)
+target_include_directories(calve_cli PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})

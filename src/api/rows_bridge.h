@@ -1,0 +1,19 @@
+// Between the public `Rows` and Arrow's C++ types.
+#pragma once
+
+#include <arrow/type_fwd.h>
+
+#include <memory>
+
+#include "calve/rows.h"
+#include "input/input.h"
+#include "table/scan.h"
+
+namespace calve::api {
+
+[[nodiscard]] Rows to_rows(table::ScanRows rows);
+[[nodiscard]] std::shared_ptr<arrow::RecordBatchReader> to_reader(Rows rows);
+[[nodiscard]] std::unique_ptr<input::Source> open_input(Input input, storage::StoragePtr storage,
+                                                        const Resources& resources);
+
+}  // namespace calve::api

@@ -1,0 +1,56 @@
+// The threads, memory and disk that one operation may use.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <string>
+#include <string_view>
+
+#include "calve/common.h"
+
+namespace calve {
+
+/// A fixed set of threads. A task never waits for another task, except through `parallel_for`.
+class ThreadPool {
+ public:
+  explicit ThreadPool(int threads);
+  /// Runs what is queued, then joins. Never drop the last reference from one of its tasks.
+  ~ThreadPool();
+  ThreadPool(const ThreadPool&) = delete;
+  ThreadPool& operator=(const ThreadPool&) = delete;
+
+  [[nodiscard]] int threads() const;
+
+  /// First in, first out. The task must not throw.
+  void submit(std::move_only_function<void()> task);
+
+  /// Runs `body(0)` … `body(count - 1)` on the calling thread and on any that are free, ahead of what
+  /// is queued. It may be nested. After an exception no new index starts, and the first is rethrown.
+  void parallel_for(std::size_t count, const std::function<void(std::size_t)>& body);
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+/// `RunOptions` with the defaults filled in. Copies share the threads, and are thread-safe.
+struct Resources {
+  std::shared_ptr<ThreadPool> pool;
+  /// For the data that the holder keeps in memory. The program itself has been allowed for.
+  std::int64_t memory_bytes = 0;
+  std::string spill_dir;
+  std::function<void(const Progress&)> report;  ///< Like the next two, never empty.
+  std::function<void(std::string_view)> warn;
+  std::function<bool()> should_stop;
+
+  /// The same, with this fraction of the memory: what a stage hands to one of its parts.
+  [[nodiscard]] Resources share(double fraction) const;
+  /// Throws if the caller has asked to stop.
+  void check_stop() const;
+};
+
+[[nodiscard]] Resources make_resources(const RunOptions& options = {});
+
+}  // namespace calve

@@ -1,0 +1,90 @@
+// What every catalog does: find a table's current metadata, and swap it atomically.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "calve/definition.h"
+#include "model/edit.h"
+#include "storage/storage.h"
+
+namespace calve::catalog {
+
+using Namespace = std::vector<std::string>;
+
+struct TableName {
+  Namespace name_space;
+  std::string name;
+
+  auto operator<=>(const TableName&) const = default;
+};
+
+/// Throws `bad_input` on a name with no namespace, or with a part that could leave the warehouse.
+[[nodiscard]] TableName parse_table_name(std::string_view dotted);
+[[nodiscard]] Namespace parse_namespace(std::string_view dotted);
+[[nodiscard]] std::string to_string(const TableName& name);
+
+struct LoadedTable {
+  MetadataPtr metadata;
+  std::string metadata_location;  ///< Empty for a table that is yet to be created.
+  storage::StoragePtr storage;
+};
+
+enum class Outcome : std::uint8_t {
+  committed,
+  lost_race,  ///< It has not landed and never will.
+  unknown,
+};
+
+struct CommitResult {
+  Outcome outcome = Outcome::unknown;
+  LoadedTable table;   ///< If committed.
+  std::string reason;  ///< If not.
+};
+
+/// Thread-safe.
+class Catalog {
+ public:
+  virtual ~Catalog() = default;
+
+  /// `known` is returned as it is, unread, if it is still current.
+  [[nodiscard]] virtual std::optional<LoadedTable> load(const TableName& name,
+                                                        const LoadedTable* known = nullptr) = 0;
+  /// Without reading the metadata, so also for a table that Calve would refuse.
+  [[nodiscard]] virtual bool exists(const TableName& name) = 0;
+
+  /// The metadata that this table would start with, its location filled in. Nothing is visible until
+  /// `commit` is given the empty metadata as `base`, and an edit that starts with `creation_updates`.
+  [[nodiscard]] virtual LoadedTable stage_create(const TableName& name, NewTable table) = 0;
+
+  /// Durable when it answers `committed`. It throws only if the edit has certainly not landed.
+  /// Creating a table creates its namespace, and loses the race if the table exists.
+  [[nodiscard]] virtual CommitResult commit(const TableName& name, const LoadedTable& base,
+                                            const MetadataEdit& edit) = 0;
+
+  [[nodiscard]] virtual std::vector<TableName> list_tables(const Namespace& name_space) = 0;
+  virtual void rename(const TableName& from, const TableName& to) = 0;
+  virtual void register_table(const TableName& name, std::string_view metadata_location) = 0;
+  /// Removes the name, and no data file.
+  virtual void drop(const TableName& name) = 0;
+
+  virtual void create_namespace(const Namespace& name_space, const Properties& properties) = 0;
+  /// At every depth, sorted.
+  [[nodiscard]] virtual std::vector<Namespace> list_namespaces() = 0;
+  [[nodiscard]] virtual std::optional<Properties> namespace_properties(const Namespace& name_space) = 0;
+  virtual void drop_namespace(const Namespace& name_space) = 0;
+};
+
+using CatalogPtr = std::shared_ptr<Catalog>;
+
+/// Creates nothing on disk until something is written. `storage` replaces the usual one, for tests.
+[[nodiscard]] CatalogPtr open_catalog(const CatalogOptions& options, storage::StoragePtr storage = nullptr);
+
+/// A metadata file, or the newest one in a table's folder.
+[[nodiscard]] LoadedTable load_from_path(storage::StoragePtr storage, std::string_view path);
+
+}  // namespace calve::catalog

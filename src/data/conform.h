@@ -1,0 +1,22 @@
+// Bringing other people's Arrow data to a table's types, without loss.
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+
+#include "data/batch.h"
+
+namespace calve::data {
+
+/// The Iceberg schema that holds such data, with fresh ids. A column with no type becomes a string.
+/// Before format version 3, nanoseconds become microseconds, and `conform` refuses a finer value.
+[[nodiscard]] Schema from_arrow(const arrow::Schema& schema, int format_version);
+
+/// Matches columns and struct members by name, fills those that are absent with their write default
+/// or null, and converts types. A column that the schema lacks, a value that would change, and a null
+/// in a required field throw `bad_input`, naming `source`, the column, the value and the row
+/// (counted from `first_row`).
+[[nodiscard]] Batch conform(const Batch& batch, const Schema& schema, std::string_view source,
+                            std::int64_t first_row);
+
+}  // namespace calve::data

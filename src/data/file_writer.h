@@ -1,0 +1,36 @@
+// One file being written, in any of the formats.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string_view>
+
+#include "data/batch.h"
+#include "model/content_file.h"
+#include "storage/storage.h"
+
+namespace calve::data {
+
+/// For one thread at a time. Destroying it before `finish` removes the file.
+class FileWriter {
+ public:
+  virtual ~FileWriter() = default;
+  /// The batch has exactly the schema's columns.
+  virtual void write(const Batch& batch) = 0;
+  /// About how large the file would be if it ended now.
+  [[nodiscard]] virtual std::int64_t size_bytes() const = 0;
+  /// The memory that it holds.
+  [[nodiscard]] virtual std::int64_t buffered_bytes() const = 0;
+  /// Closes the file, and gives its format, rows, size, split offsets and columns' sizes. Counts and
+  /// bounds are the caller's to collect, the same way for every format.
+  [[nodiscard]] virtual ContentFile finish() = 0;
+};
+
+/// Under the table's `write.orc.*` and `write.avro.*`. They refuse by name a type that they cannot carry.
+[[nodiscard]] std::unique_ptr<FileWriter> make_orc_writer(std::unique_ptr<storage::OutputFile> file,
+                                                          const Schema& schema, const Properties& properties);
+[[nodiscard]] std::unique_ptr<FileWriter> make_avro_writer(std::unique_ptr<storage::OutputFile> file,
+                                                           const Schema& schema,
+                                                           const Properties& properties);
+
+}  // namespace calve::data

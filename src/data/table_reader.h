@@ -1,0 +1,36 @@
+// The live rows of a table's data files.
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "base/resources.h"
+#include "data/batch.h"
+#include "data/read_ahead.h"
+#include "model/expression.h"
+#include "model/positions.h"
+#include "plan/scan_plan.h"
+
+namespace calve::data {
+
+/// The tasks' rows that match `filter`, in order, less those that are deleted. The batches have exactly the
+/// columns of `projection`, which may include the reserved ones; they are found by field id, name
+/// mapping, identity partition value or initial default. The filter may use other columns.
+[[nodiscard]] Splits read_tasks(const plan::TableView& table, std::vector<plan::FileTask> tasks,
+                                const Schema& projection, const Expr& filter, const Resources& resources);
+
+/// The rows at these ascending positions, deleted or not. It decodes only the pages that it needs.
+[[nodiscard]] Batch read_rows_at(const plan::TableView& table, const ContentFile& file,
+                                 const Schema& projection, std::span<const std::int64_t> positions,
+                                 const Resources& resources);
+
+enum class DeleteKinds : std::uint8_t { position, position_and_equality };
+
+/// For each task, the rows that its deletes remove. Equality deletes take a read of the key columns,
+/// and stay inside the memory budget however many there are.
+[[nodiscard]] std::vector<Positions> deleted_positions(const plan::TableView& table,
+                                                       std::span<const plan::FileTask> tasks,
+                                                       DeleteKinds kinds, const Resources& resources);
+
+}  // namespace calve::data

@@ -1,0 +1,84 @@
+// Applies events to a table by key, a checkpoint at a time.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/resources.h"
+#include "calve/write.h"
+#include "commit/change.h"
+#include "commit/open_table.h"
+#include "data/batch.h"
+#include "input/input.h"
+
+namespace calve::ingest {
+
+enum class MergeRule : std::uint8_t { last, last_non_null, first, first_non_null, min, max, sum };
+enum class Distribution : std::uint8_t { dynamic, key, partition };
+
+/// Throws `bad_input` with the nearest rule.
+[[nodiscard]] MergeRule parse_merge_rule(std::string_view name);
+
+/// Columns that are computed from the merged row: a lookup join.
+struct Enrichment {
+  std::vector<int> field_ids;  ///< Whatever events hold for these is ignored.
+  /// One column for each id, for rows whose first columns are `schema`'s. Thread-safe.
+  std::function<std::vector<data::Column>(const Schema& schema, const data::Batch& rows)> compute;
+};
+
+/// Columns are named by field id, so that another engine may rename them meanwhile.
+struct UpsertOptions {
+  std::vector<int> key;  ///< None: every event is appended.
+  MergeRule default_rule = MergeRule::last;
+  std::map<int, MergeRule> rules;
+  std::optional<int> order_by;
+  std::optional<int> soft_delete;
+  std::vector<Enrichment> enrichments;
+  bool copy_on_write = false;
+  Distribution distribution = Distribution::dynamic;
+  int writers = 0;  ///< 0: one for each thread.
+  std::string branch{main_branch};
+  std::string cache_dir;  ///< Empty: a temporary one, under the spill folder.
+};
+
+struct Checkpoint {
+  /// What the events were decoded with. The table's schema may have moved on since.
+  Schema schema;
+  /// In source order: the schema's columns, then `input::EventKind`.
+  std::vector<data::Batch> events;
+  /// Its position, `exclusive`, `accept_rollback` and snapshot properties; the rest is filled in.
+  commit::Change change;
+};
+
+/// For one calling thread, which is not one of the pool's. The table must outlive it.
+class Upserter {
+ public:
+  /// Throws `bad_input` if the options do not suit the table.
+  Upserter(commit::OpenTable& table, UpsertOptions options, Resources resources);
+  ~Upserter();
+  Upserter(const Upserter&) = delete;
+  Upserter& operator=(const Upserter&) = delete;
+
+  /// How many bytes of events one checkpoint may hold while the caller decodes as many for the next,
+  /// for both and the upserter to stay inside the budget.
+  [[nodiscard]] std::int64_t checkpoint_budget_bytes() const;
+
+  /// Commits one snapshot, catching up with other writers as often as it takes. A commit that fails
+  /// on the position, because another instance has moved it, throws `conflict`.
+  WriteResult apply(Checkpoint checkpoint);
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+/// `write --mode upsert`: all of the input, of any size, in one commit.
+WriteResult upsert(commit::OpenTable& table, input::Source& source, const WriteOptions& options,
+                   const Resources& resources);
+
+}  // namespace calve::ingest

@@ -1,0 +1,23 @@
+// Deleting and updating rows, copy-on-write or merge-on-read as the table says.
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/resources.h"
+#include "calve/write.h"
+#include "commit/open_table.h"
+#include "input/input.h"
+
+namespace calve::table {
+
+WriteResult delete_where(commit::OpenTable& table, std::string_view where, const CommitOptions& options,
+                         const Resources& resources);
+WriteResult update(commit::OpenTable& table, const std::vector<std::string>& assignments,
+                   std::string_view where, const CommitOptions& options, const Resources& resources);
+/// `rows` may be null. `positions` has `_file` and `_pos`.
+WriteResult row_delta(commit::OpenTable& table, input::Source* rows, input::Source& positions,
+                      const CommitOptions& options, const Resources& resources);
+
+}  // namespace calve::table

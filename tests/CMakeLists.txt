@@ -1,0 +1,26 @@
+find_package(GTest CONFIG REQUIRED)
+
+# Tests are compiled far more often than their speed matters.
+add_compile_options(-O0)
+
+# One program for each folder of unit/, linked to the module of that name.
+file(GLOB folders CONFIGURE_DEPENDS LIST_DIRECTORIES true RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/unit unit/*)
+foreach(module ${folders})
+  file(GLOB sources CONFIGURE_DEPENDS unit/${module}/*.cc)
+  add_executable(test_${module} ${sources})
+  if(module STREQUAL "api")
+    target_link_libraries(test_api PRIVATE calve Arrow::arrow_shared)
+  else()
+    target_link_libraries(test_${module} PRIVATE calve_${module})
+  endif()
+  target_link_libraries(test_${module} PRIVATE GTest::gtest_main)
+  target_include_directories(test_${module} PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
+  add_test(NAME ${module} COMMAND test_${module} --gtest_brief=1)
+endforeach()
+
+add_executable(run_scenario run_scenario.cc)
+file(GLOB_RECURSE scenarios CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} scenarios/*.txt)
+foreach(scenario ${scenarios})
+  add_test(NAME ${scenario} COMMAND run_scenario ${CMAKE_CURRENT_SOURCE_DIR}/${scenario})
+  set_tests_properties(${scenario} PROPERTIES SKIP_RETURN_CODE 77)
+endforeach()
