@@ -57,6 +57,13 @@ class Storage {
   [[nodiscard]] virtual std::vector<FileInfo> list(std::string_view folder, bool recursive) = 0;
   /// A file that is already gone is no error. Tries them all before it throws.
   virtual void remove(std::span<const std::string> paths) = 0;
+
+  /// The names directly inside that start with `prefix`, in any order. Far cheaper than `list`.
+  [[nodiscard]] virtual std::vector<std::string> list_names(std::string_view folder, std::string_view prefix);
+  /// For a folder that is to stay, even empty. Like the next, it does nothing where there are no folders.
+  virtual void create_folder(std::string_view /*folder*/) {}
+  /// With the empty folders inside it. Throws if it holds a file.
+  virtual void remove_folder(std::string_view /*folder*/) {}
 };
 
 using StoragePtr = std::shared_ptr<Storage>;

@@ -1,0 +1,51 @@
+// Making local folders as files need them, and making their names durable.
+#pragma once
+
+#include <mutex>
+#include <set>
+#include <string>
+#include <utility>
+
+namespace calve::storage {
+
+/// Owns a file descriptor; a negative one is none.
+class Descriptor {
+ public:
+  explicit Descriptor(int number) : number_(number) {}
+  Descriptor(Descriptor&& other) noexcept : number_(std::exchange(other.number_, -1)) {}
+  Descriptor& operator=(Descriptor&&) = delete;
+  ~Descriptor() { close(); }
+
+  [[nodiscard]] int get() const { return number_; }
+  /// False, with `errno` set, if it fails.
+  bool close() noexcept;
+
+ private:
+  int number_;
+};
+
+/// Of an absolute path; the root is its own.
+[[nodiscard]] std::string parent_of(const std::string& path);
+
+/// Thread-safe. Paths are absolute.
+class LocalFolders {
+ public:
+  /// Opens a file that must be new for writing, after making the folders above it.
+  [[nodiscard]] Descriptor create_file(const std::string& path);
+  /// Makes a folder that `prune` spares.
+  void create_lasting(const std::string& folder);
+  /// Makes the folder's entries durable, and its own name all the way up, whoever made it.
+  void sync(const std::string& folder);
+  /// Removes the folder and those above it, as far as they are empty and `create_file` made them.
+  void prune(std::string folder);
+
+ private:
+  /// False if a folder above was pruned meanwhile.
+  bool make(const std::string& folder);
+
+  std::mutex mutex_;
+  std::set<std::string> made_;
+  std::set<std::string> durable_;
+};
+
+}  // namespace calve::storage

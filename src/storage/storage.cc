@@ -1,0 +1,188 @@
+#include "storage/storage.h"
+
+#include <algorithm>
+#include <functional>
+#include <map>
+
+#include "base/error.h"
+#include "storage/local_storage.h"
+#include "storage/location.h"
+
+namespace calve::storage {
+namespace {
+
+struct Route {
+  Storage* storage = nullptr;
+  std::string path;
+};
+
+/// Passes each call on to the storage and path that a function chooses.
+class RoutedStorage final : public Storage {
+ public:
+  explicit RoutedStorage(std::function<Route(std::string_view)> route) : route_(std::move(route)) {}
+
+  std::shared_ptr<InputFile> open(std::string_view path) override {
+    const Route to = route_(path);
+    return to.storage->open(to.path);
+  }
+
+  std::optional<FileInfo> stat(std::string_view path) override {
+    const Route to = route_(path);
+    std::optional<FileInfo> info = to.storage->stat(to.path);
+    if (info) info->path = path;
+    return info;
+  }
+
+  std::unique_ptr<OutputFile> create(std::string_view path) override {
+    const Route to = route_(path);
+    return to.storage->create(to.path);
+  }
+
+  bool create_if_absent(std::string_view path, std::string_view bytes) override {
+    const Route to = route_(path);
+    return to.storage->create_if_absent(to.path, bytes);
+  }
+
+  void replace(std::string_view path, std::string_view bytes) override {
+    const Route to = route_(path);
+    to.storage->replace(to.path, bytes);
+  }
+
+  std::vector<FileInfo> list(std::string_view folder, bool recursive) override {
+    const Route to = route_(folder);
+    std::vector<FileInfo> files = to.storage->list(to.path, recursive);
+    const std::size_t prefix_size = join_path(to.path, "").size();
+    for (FileInfo& file : files) file.path = join_path(folder, file.path.substr(prefix_size));
+    return files;
+  }
+
+  void remove(std::span<const std::string> paths) override {
+    std::optional<Error> first_error;
+    const auto attempt = [&](const auto& action) {
+      try {
+        action();
+      } catch (const Error& error) {
+        if (!first_error) first_error = error;
+      }
+    };
+    std::map<Storage*, std::vector<std::string>> batches;
+    for (const std::string& path : paths) {
+      attempt([&] {
+        Route to = route_(path);
+        batches[to.storage].push_back(std::move(to.path));
+      });
+    }
+    for (const auto& batch : batches) attempt([&] { batch.first->remove(batch.second); });
+    if (first_error) throw_error(first_error->code(), first_error->what());
+  }
+
+  std::vector<std::string> list_names(std::string_view folder, std::string_view prefix) override {
+    const Route to = route_(folder);
+    return to.storage->list_names(to.path, prefix);
+  }
+
+  void create_folder(std::string_view folder) override {
+    const Route to = route_(folder);
+    to.storage->create_folder(to.path);
+  }
+
+  void remove_folder(std::string_view folder) override {
+    const Route to = route_(folder);
+    to.storage->remove_folder(to.path);
+  }
+
+ private:
+  std::function<Route(std::string_view)> route_;
+};
+
+struct Move {
+  Uri from;
+  bool any_scheme = false;
+  std::string to;
+};
+
+/// What follows `folder` in `path`, if it lies under it.
+std::optional<std::string_view> below(std::string_view folder, std::string_view path) {
+  if (!path.starts_with(folder)) return std::nullopt;
+  path.remove_prefix(folder.size());
+  return path.empty() || path.starts_with('/') ? std::optional(path) : std::nullopt;
+}
+
+std::string moved_path(const std::vector<Move>& moves, std::string_view path) {
+  const Uri uri = parse_uri(path);
+  const std::string with_authority = uri.authority + uri.path;
+  for (const Move& move : moves) {
+    std::optional<std::string_view> rest;
+    if (move.any_scheme || (move.from.scheme == uri.scheme && move.from.authority == uri.authority)) {
+      rest = below(move.from.path, uri.path);
+    }
+    if (!rest && move.any_scheme) rest = below(move.from.path, with_authority);
+    if (!rest) continue;
+    // The new place may lie under the old one, and a path that is there already stays.
+    const Uri to = parse_uri(move.to);
+    const bool nested = to.path.size() > move.from.path.size() && to.scheme == uri.scheme;
+    return nested && below(to.path, uri.path) ? std::string(path) : cat(move.to, *rest);
+  }
+  return std::string(path);
+}
+
+}  // namespace
+
+std::vector<std::string> Storage::list_names(std::string_view folder, std::string_view prefix) {
+  std::vector<std::string> names;
+  for (const FileInfo& file : list(folder, false)) {
+    if (file_name(file.path).starts_with(prefix)) names.emplace_back(file_name(file.path));
+  }
+  return names;
+}
+
+StoragePtr open_storage(const Properties& /*properties*/) {
+  std::map<std::string, StoragePtr> by_scheme{{"file", open_local_storage()}};
+  return std::make_shared<RoutedStorage>([by_scheme = std::move(by_scheme)](std::string_view path) {
+    const std::string scheme = parse_uri(path).scheme;
+    const auto found = by_scheme.find(scheme);
+    if (found == by_scheme.end()) {
+      bad_input("cannot reach ", quote(path), ": ", quote(scheme),
+                " storage is not supported, only local files; to read a copy of a table, use --relocate");
+    }
+    return Route{found->second.get(), std::string(path)};
+  });
+}
+
+StoragePtr relocated(StoragePtr inner, const Properties& moves) {
+  if (moves.empty()) return inner;
+  std::vector<Move> longest_first;
+  for (const auto& [from, to] : moves) {
+    Move move{.from = parse_uri(from), .to = absolute_location(to)};
+    move.any_scheme = move.from.path == from;
+    while (move.from.path.ends_with('/')) move.from.path.pop_back();
+    longest_first.push_back(std::move(move));
+  }
+  std::ranges::sort(longest_first, std::greater{}, [](const Move& move) { return move.from.path.size(); });
+  return std::make_shared<RoutedStorage>(
+      [inner = std::move(inner), sorted = std::move(longest_first)](std::string_view path) {
+        return Route{inner.get(), moved_path(sorted, path)};
+      });
+}
+
+std::string read_file(Storage& storage, std::string_view path) {
+  const std::shared_ptr<InputFile> file = storage.open(path);
+  std::string bytes(file->size(), '\0');
+  file->read_at(0, bytes);
+  return bytes;
+}
+
+void write_file(Storage& storage, std::string_view path, std::string_view bytes) {
+  const std::unique_ptr<OutputFile> file = storage.create(path);
+  file->append(bytes);
+  file->close();
+}
+
+void remove_quietly(Storage& storage, std::span<const std::string> paths) noexcept {
+  try {
+    storage.remove(paths);
+  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): what stays is an orphan, and harmless
+  }
+}
+
+}  // namespace calve::storage
