@@ -21,8 +21,10 @@ class FileWriter {
   [[nodiscard]] virtual std::int64_t size_bytes() const = 0;
   /// The memory that it holds.
   [[nodiscard]] virtual std::int64_t buffered_bytes() const = 0;
-  /// Closes the file, and gives its format, rows, size, split offsets and columns' sizes. Counts and
-  /// bounds are the caller's to collect, the same way for every format.
+  /// Ends the row group or stripe early, to free that memory, if the format can.
+  virtual void flush() {}
+  /// Closes the file, and gives its format, rows, size, split offsets and columns' sizes.
+  /// `open_single_file` adds the rest of the entry.
   [[nodiscard]] virtual ContentFile finish() = 0;
 };
 

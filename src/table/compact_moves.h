@@ -1,0 +1,48 @@
+// Where a rewrite has put each row.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "data/spill_file.h"
+
+namespace calve::table {
+
+/// Rows that were consecutive in an input and still are in an output. Files are given by their index.
+struct Move {
+  int from_file = 0;
+  std::int64_t from_position = 0;
+  int to_file = 0;
+  std::int64_t to_position = 0;
+  std::int64_t rows = 0;
+};
+
+/// A row's origin as one number: the input's index above, the position in these low bits.
+inline constexpr int origin_position_bits = 40;
+
+/// A few bytes for each move, kept in a spill file. Rows that were deleted are in no move.
+class RowMoves {
+ public:
+  RowMoves() = default;
+  explicit RowMoves(std::shared_ptr<data::SpillFile> store) : store_(std::move(store)) {}
+
+  /// Rows with these origins now lie at consecutive positions of an output.
+  void add(int to_file, std::int64_t to_position, std::span<const std::int64_t> origins);
+  /// The moves into one output come in ascending order. Thread-safe.
+  void for_each(const std::function<void(const Move&)>& visit) const;
+
+ private:
+  struct Chunk {
+    int to_file = 0;
+    std::int64_t to_position = 0;
+    data::SpillFile::Extent extent;
+  };
+  std::shared_ptr<data::SpillFile> store_;
+  std::vector<Chunk> chunks_;
+};
+
+}  // namespace calve::table

@@ -1,0 +1,24 @@
+// The first step of compaction: choosing what to rewrite. No I/O.
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "calve/compaction.h"
+#include "plan/scan_plan.h"
+
+namespace calve::table {
+
+/// Data files that are rewritten together, oldest first. Usually they share a partition.
+using FileGroup = std::vector<plan::FileTask>;
+
+/// `options.target_file_bytes`, or else the table's.
+[[nodiscard]] std::int64_t target_file_bytes(const TableMetadata& table, const CompactOptions& options);
+
+/// As Java does: files under 75% or over 180% of the target size, or with 30% of their rows deleted, where
+/// a partition has enough of them to be worth it. Also every file that is not in the current spec.
+[[nodiscard]] std::vector<FileGroup> choose_groups(const TableMetadata& table,
+                                                   std::vector<plan::FileTask> tasks,
+                                                   const CompactOptions& options);
+
+}  // namespace calve::table
