@@ -1,0 +1,19 @@
+// From an expression as written to one with columns and types. Errors point into `source`.
+#pragma once
+
+#include <string_view>
+
+#include "model/expression.h"
+#include "model/sql/syntax.h"
+
+namespace calve::sql {
+
+[[nodiscard]] Expr bind_condition(const Syntax& syntax, std::string_view source, const Schema& schema);
+/// For storing in a column of type `target`.
+[[nodiscard]] Expr bind_value(const Syntax& syntax, std::string_view source, const Schema& schema,
+                              const Type& target);
+
+/// The field so named, which must not be inside a list or map.
+[[nodiscard]] const Field& row_field(const Schema& schema, const std::vector<std::string>& name);
+
+}  // namespace calve::sql

@@ -1,0 +1,19 @@
+// CAST between primitive types, as in Spark's ANSI mode with the session in UTC.
+#pragma once
+
+#include <optional>
+
+#include "model/sql/values.h"
+
+namespace calve::sql {
+
+[[nodiscard]] bool can_cast(const Type& from, const Type& to);
+/// Whether `a <= b` implies the same after the cast, where neither fails.
+[[nodiscard]] bool cast_keeps_order(const Type& from, const Type& to);
+
+/// Throws `bad_input`, naming the first value that cannot be cast.
+[[nodiscard]] Values cast_values(Values values, const Type& from, const Type& to);
+/// Nothing where `cast_values` would throw.
+[[nodiscard]] std::optional<Value> try_cast(const Value& value, const Type& from, const Type& to);
+
+}  // namespace calve::sql

@@ -1,0 +1,20 @@
+// Computing a bound expression, one operator at a time over whole columns.
+#pragma once
+
+#include <functional>
+
+#include "model/expression.h"
+#include "model/sql/values.h"
+
+namespace calve::sql {
+
+using ColumnSource = std::function<Values(const Expr& column)>;
+
+/// The result has a slot for each of `wanted`, and holds anything where that is 0. Only a wanted row
+/// can fail, and AND, OR and COALESCE stop wanting a row once it is decided.
+[[nodiscard]] Values compute(const Expr& expression, const Mask& wanted, const ColumnSource& columns);
+
+/// The literal that the expression equals if all its arguments are literals; otherwise itself.
+[[nodiscard]] Expr folded(Expr expression);
+
+}  // namespace calve::sql

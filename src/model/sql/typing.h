@@ -1,0 +1,31 @@
+// Operators over bound operands. They add the casts of Spark's ANSI mode, fold constants, and throw
+// `bad_input` on types that do not go together.
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "model/expression.h"
+
+namespace calve::sql {
+
+[[nodiscard]] Expr cast_to(Expr operand, const Type& type);
+/// The cast for storing in a column. It refuses a constant that would change.
+[[nodiscard]] Expr stored_as(Expr operand, const Type& type);
+[[nodiscard]] Expr as_condition(Expr operand);
+
+/// A constant takes the other side's type, so that statistics and partitions can decide the result.
+[[nodiscard]] Expr comparison(Op op, Expr left, Expr right);
+/// The subject, then the candidates.
+[[nodiscard]] Expr membership(std::vector<Expr> operands);
+/// The text, the pattern and, perhaps, the escape character.
+[[nodiscard]] Expr pattern_match(std::vector<Expr> operands);
+
+[[nodiscard]] Expr arithmetic(Op op, Expr left, Expr right);
+[[nodiscard]] Expr negation(Expr operand);
+/// A date or timestamp plus or minus an interval.
+[[nodiscard]] Expr shifted(Op op, Expr time, std::int64_t micros);
+[[nodiscard]] Expr concatenation(std::vector<Expr> operands);
+[[nodiscard]] Expr first_not_null(std::vector<Expr> operands);
+
+}  // namespace calve::sql
