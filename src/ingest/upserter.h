@@ -31,6 +31,18 @@ struct Enrichment {
   std::function<std::vector<data::Column>(const Schema& schema, const data::Batch& rows)> compute;
 };
 
+/// `maintenance:`. Compaction runs in the background; expiry follows the table's `history.expire.*`.
+struct MaintenanceOptions {
+  bool compact = false;
+  bool expire = false;
+  int min_input_files = 4;         ///< So many files of about one size in a partition are merged.
+  double max_deleted_share = 0.3;  ///< A file that has lost more of its rows is rewritten.
+};
+
+/// The retention and metadata clean-up for a table that a pipeline creates, which commits about this
+/// often, if that is known.
+[[nodiscard]] Properties streaming_properties(std::optional<std::int64_t> commit_interval_ms);
+
 /// Columns are named by field id, so that another engine may rename them meanwhile.
 struct UpsertOptions {
   std::vector<int> key;  ///< None: every event is appended.
@@ -43,7 +55,9 @@ struct UpsertOptions {
   Distribution distribution = Distribution::dynamic;
   int writers = 0;  ///< 0: one for each thread.
   std::string branch{main_branch};
-  std::string cache_dir;  ///< Empty: a temporary one, under the spill folder.
+  std::string cache_dir;                 ///< Empty: a temporary one, under the spill folder.
+  std::int64_t cache_bytes = 8LL << 30;  ///< Of disk, for the copy of rows that are still being updated.
+  MaintenanceOptions maintenance;
 };
 
 struct Checkpoint {
@@ -60,6 +74,7 @@ class Upserter {
  public:
   /// Throws `bad_input` if the options do not suit the table.
   Upserter(commit::OpenTable& table, UpsertOptions options, Resources resources);
+  /// Abandons a compaction that is under way, and removes its files.
   ~Upserter();
   Upserter(const Upserter&) = delete;
   Upserter& operator=(const Upserter&) = delete;
@@ -70,7 +85,15 @@ class Upserter {
 
   /// Commits one snapshot, catching up with other writers as often as it takes. A commit that fails
   /// on the position, because another instance has moved it, throws `conflict`.
+  /// Files, bytes and snapshots count the maintenance that was committed with it; rows do not.
   WriteResult apply(Checkpoint checkpoint);
+
+  /// For when no events come. Commits a compaction that has ended and starts what is due, without
+  /// waiting for it. Cheap if there is nothing to do.
+  WriteResult idle();
+
+  /// Does all the maintenance that is due, and waits for it.
+  WriteResult finish();
 
  private:
   struct State;
