@@ -69,8 +69,10 @@ class Catalog {
   [[nodiscard]] virtual std::vector<TableName> list_tables(const Namespace& name_space) = 0;
   virtual void rename(const TableName& from, const TableName& to) = 0;
   virtual void register_table(const TableName& name, std::string_view metadata_location) = 0;
-  /// Removes the name, and no data file.
+  /// Removes the name, and no data file. A metadata file stays, from which it can be registered again.
   virtual void drop(const TableName& name) = 0;
+  /// For a caller that goes on to remove the table's files: it leaves no file that they would miss.
+  virtual void drop_for_purge(const TableName& name) { drop(name); }
 
   virtual void create_namespace(const Namespace& name_space, const Properties& properties) = 0;
   /// At every depth, sorted.
