@@ -157,11 +157,7 @@ std::string item_to_sql(const Field& field) {
 Schema parse_columns(std::string_view text) {
   Tokens tokens(text);
   Schema schema;
-  const bool parenthesised = tokens.accept("(");
-  do {
-    add_column(tokens, schema, BareTimestamp::refused);
-  } while (tokens.accept(","));
-  if (parenthesised) tokens.expect(")");
+  tokens.read_list([&] { add_column(tokens, schema, BareTimestamp::refused); });
   if (!tokens.at_end()) tokens.expected("',', NOT NULL, DEFAULT or COMMENT");
   number_fields(schema);
   return schema;
@@ -171,11 +167,7 @@ PartitionSpec parse_partition_spec(std::string_view text, const Schema& schema) 
   Tokens tokens(text);
   if (tokens.at_end()) return {};
   std::vector<NamedTerm> terms;
-  const bool parenthesised = tokens.accept("(");
-  do {
-    terms.push_back(read_named_term(tokens));
-  } while (tokens.accept(","));
-  if (parenthesised) tokens.expect(")");
+  tokens.read_list([&] { terms.push_back(read_named_term(tokens)); });
   tokens.expect_end();
   return spec_of(tokens, terms, schema);
 }

@@ -1,15 +1,16 @@
 // Changes to a table's schema, layout and properties, as updates. They throw `bad_input`.
 #pragma once
 
-#include <string_view>
+#include <string>
 #include <vector>
 
 #include "model/edit.h"
 
 namespace calve {
 
-/// One clause of Spark's ALTER TABLE.
-[[nodiscard]] std::vector<Update> alter_updates(const TableMetadata& table, std::string_view clause);
+/// Clauses of Spark's ALTER TABLE, applied in order. Each text may hold several, with `;` between.
+[[nodiscard]] std::vector<Update> alter_updates(const TableMetadata& table,
+                                                const std::vector<std::string>& clauses);
 
 /// Adds the fields of `incoming` that the table lacks, matched by name and at any depth, as optional,
 /// and widens those that need it. A field whose types differ otherwise is left as it is.

@@ -283,8 +283,7 @@ std::string term_to_sql(const Transform& transform, int source_id, const Schema&
 
 SortOrder read_sort_order(Tokens& tokens, const Schema& schema) {
   SortOrder order{.id = 1};
-  const bool parenthesised = tokens.accept("(");
-  do {
+  tokens.read_list([&] {
     const Term term = read_term(tokens);
     SortField field{.source_id = source_of(tokens, term, schema).field().id, .transform = term.transform};
     field.descending = !tokens.accept("asc") && tokens.accept("desc");
@@ -294,8 +293,7 @@ SortOrder read_sort_order(Tokens& tokens, const Schema& schema) {
       if (!field.nulls_first && !tokens.accept("last")) tokens.expected("FIRST or LAST");
     }
     order.fields.push_back(std::move(field));
-  } while (tokens.accept(","));
-  if (parenthesised) tokens.expect(")");
+  });
   return order;
 }
 
@@ -313,8 +311,7 @@ std::string read_property_text(Tokens& tokens, std::string_view what) {
 
 Properties read_properties(Tokens& tokens) {
   Properties properties;
-  const bool parenthesised = tokens.accept("(");
-  do {
+  tokens.read_list([&] {
     const std::size_t offset = tokens.offset();
     const std::string key = read_property_text(tokens, "a property's name");
     if (key.empty()) tokens.fail(offset, "a property needs a name");
@@ -322,8 +319,7 @@ Properties read_properties(Tokens& tokens) {
     if (!properties.emplace(key, read_property_text(tokens, "its value")).second) {
       tokens.fail(offset, cat("the property ", quote(key), " is given twice"));
     }
-  } while (tokens.accept(","));
-  if (parenthesised) tokens.expect(")");
+  });
   return properties;
 }
 

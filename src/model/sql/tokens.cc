@@ -297,6 +297,14 @@ int Tokens::integer(std::string_view what) {
   return static_cast<int>(*number);
 }
 
+void Tokens::read_list(const std::function<void()>& read_item) {
+  const bool parenthesised = accept("(");
+  do {
+    read_item();
+  } while (accept(","));
+  if (parenthesised && !accept(")")) expected("',' or ')'");
+}
+
 void Tokens::expected(std::string_view what, const std::vector<std::string>& known) const {
   const Token& token = peek();
   if (at_end()) fail(token.offset, cat("expected ", what, ", but the text ends"));

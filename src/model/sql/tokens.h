@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -66,6 +67,8 @@ class Tokens {
   std::vector<std::string> dotted_name(std::string_view what);
   std::string string(std::string_view what);
   int integer(std::string_view what);
+  /// Calls `read_item` for each item of a list with commas, which may be in parentheses.
+  void read_list(const std::function<void()>& read_item);
 
   /// `known` are the words to suggest if the next one is near.
   [[noreturn]] void expected(std::string_view what, const std::vector<std::string>& known = {}) const;
