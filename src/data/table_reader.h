@@ -20,10 +20,26 @@ namespace calve::data {
 [[nodiscard]] Splits read_tasks(const plan::TableView& table, std::vector<plan::FileTask> tasks,
                                 const Schema& projection, const Expr& filter, const Resources& resources);
 
+/// Like `must_match`, for a filter that may use the reserved columns.
+[[nodiscard]] bool matches_whole_file(const Expr& filter, const TableMetadata& table,
+                                      const ContentFile& file);
+/// Metrics say nothing true of the reserved columns, whose values are mostly inherited.
+[[nodiscard]] bool uses_reserved_columns(const Expr& expression);
+
 /// The rows at these ascending positions, deleted or not. It decodes only the pages that it needs.
 [[nodiscard]] Batch read_rows_at(const plan::TableView& table, const ContentFile& file,
                                  const Schema& projection, std::span<const std::int64_t> positions,
                                  const Resources& resources);
+
+struct FileMatches {
+  Positions positions;
+  bool all = false;  ///< It is certain that no other row of the file is live.
+};
+
+/// For each task, the live rows that match `filter`.
+[[nodiscard]] std::vector<FileMatches> find_matches(const plan::TableView& table,
+                                                    std::span<const plan::FileTask> tasks, const Expr& filter,
+                                                    const Resources& resources);
 
 enum class DeleteKinds : std::uint8_t { position, position_and_equality };
 

@@ -1,0 +1,21 @@
+// A WHERE clause over a table's columns and the reserved ones.
+#pragma once
+
+#include <string_view>
+
+#include "model/expression.h"
+
+namespace calve::table {
+
+struct RowFilter {
+  Expr rows;
+  /// For planning and conflict checks: it follows from `rows`, and has no reserved column.
+  Expr files;
+};
+
+/// Appends `_file`, `_pos` and the lineage columns, each unless a column has its name.
+[[nodiscard]] Schema with_reserved_columns(Schema schema);
+
+[[nodiscard]] RowFilter parse_row_filter(std::string_view where, const Schema& schema);
+
+}  // namespace calve::table

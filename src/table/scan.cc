@@ -1,0 +1,213 @@
+#include "table/scan.h"
+
+#include <arrow/record_batch.h>
+
+#include <algorithm>
+#include <iterator>
+#include <set>
+
+#include "base/calendar.h"
+#include "base/error.h"
+#include "base/text.h"
+#include "data/table_reader.h"
+#include "table/row_filter.h"
+
+namespace calve::table {
+namespace {
+
+using Tasks = std::vector<plan::FileTask>;
+
+/// Decoding further ahead than this gains nothing.
+constexpr std::int64_t read_ahead_bytes_per_thread = 32 << 20;
+
+const Snapshot* snapshot_of_ref(const TableMetadata& table, const std::string& ref) {
+  if (ref == main_branch || table.refs.contains(ref)) return table.head(ref);
+  std::vector<std::string> names;
+  for (const auto& [name, known] : table.refs) names.push_back(name);
+  bad_input("the table has no branch or tag ", quote(ref), suggest(ref, names));
+}
+
+/// The log, unlike the ancestry, knows of rollbacks.
+const Snapshot* snapshot_at(const TableMetadata& table, std::int64_t time_ms) {
+  const SnapshotLogEntry* current = nullptr;
+  for (const SnapshotLogEntry& entry : table.snapshot_log) {
+    if (entry.timestamp_ms <= time_ms) current = &entry;
+  }
+  if (current != nullptr) return &table.snapshot(current->snapshot_id);
+  const auto text = [](std::int64_t ms) { return format_date_time(ms, 1000) + "Z"; };
+  bad_input("the table has no snapshot as old as ", text(time_ms),
+            table.snapshot_log.empty()
+                ? ""
+                : "; its history starts at " + text(table.snapshot_log[0].timestamp_ms));
+}
+
+const Schema& schema_for(const TableMetadata& table, const Snapshot* snapshot, const ScanOptions& options) {
+  const auto ref = table.refs.find(options.ref);
+  const bool is_tag = ref != table.refs.end() && ref->second.type == RefType::tag;
+  const bool in_the_past = is_tag || options.snapshot || options.as_of_ms;
+  return in_the_past && snapshot->schema_id ? table.schema(*snapshot->schema_id) : table.schema();
+}
+
+/// Drops what leads to none of the selected fields, and tells whether anything is left.
+bool narrow(Field& field, const std::set<int>& selected) {
+  if (selected.contains(field.id)) return true;
+  std::vector<Field>& inner = field.type.fields;
+  if (field.type.id == TypeId::map) {  // Keys stay whole, or they might cease to differ.
+    Field key = inner[0];
+    Field value = inner[1];
+    if (!narrow(value, selected)) return narrow(key, selected);
+    inner[1] = std::move(value);
+    return true;
+  }
+  std::vector<Field> kept;
+  for (Field& member : inner) {
+    if (narrow(member, selected)) kept.push_back(std::move(member));
+  }
+  inner = std::move(kept);
+  return !inner.empty();
+}
+
+Schema select_columns(const Schema& schema, const std::vector<std::string>& names) {
+  if (names.empty()) return schema;
+  const Schema known = with_reserved_columns(schema);
+  Schema chosen{.id = schema.id};
+  std::set<int> selected;
+  const auto choose = [&](const Field& column, int field_id) {
+    selected.insert(field_id);
+    if (!std::ranges::contains(chosen.fields, column.id, &Field::id)) chosen.fields.push_back(column);
+  };
+  for (const std::string& name : names) {
+    if (const auto exact = std::ranges::find(known.fields, name, &Field::name); exact != known.fields.end()) {
+      choose(*exact, exact->id);
+    } else if (trim(name) == "*") {
+      for (const Field& column : schema.fields) choose(column, column.id);
+    } else {
+      const FieldPath path = resolve_dotted(known, trim(name));
+      choose(*path.fields[0], path.field().id);
+    }
+  }
+  for (Field& column : chosen.fields) narrow(column, selected);
+  return chosen;
+}
+
+void keep_named_files(Tasks& tasks, const std::vector<std::string>& paths) {
+  std::set<std::string_view> missing(paths.begin(), paths.end());
+  std::erase_if(tasks, [&](const plan::FileTask& task) { return missing.erase(task.file.path) == 0; });
+  if (!missing.empty()) {
+    bad_input(quote(*missing.begin()), " is not a data file of this snapshot; `inspect files` lists them");
+  }
+}
+
+struct ScanPlan {
+  const Schema* schema = nullptr;
+  Expr filter;
+  Tasks tasks;
+};
+
+ScanPlan make_plan(const plan::TableView& table, const ScanOptions& options, const Resources& resources) {
+  if (options.limit && *options.limit < 0)
+    bad_input("the limit is ", *options.limit, ", and cannot be negative");
+  const Snapshot* snapshot = choose_snapshot(*table.metadata, options);
+  const Schema& schema = schema_for(*table.metadata, snapshot, options);
+  RowFilter filter = parse_row_filter(options.where, schema);
+  const Expr& pruning = options.files.empty() ? filter.files : Expr();
+  Tasks tasks;
+  if (!options.appended_after) {
+    tasks = plan::plan_scan(table, snapshot, pruning, resources);
+  } else if (snapshot != nullptr) {
+    tasks = plan::plan_appends(table, *options.appended_after, *snapshot, pruning);
+  } else {
+    bad_input("the table is empty, so snapshot ", *options.appended_after, " is not in its history");
+  }
+  if (!options.files.empty()) keep_named_files(tasks, options.files);
+  return {&schema, std::move(filter.rows), std::move(tasks)};
+}
+
+data::BatchStream read_all(const plan::TableView& table, Tasks tasks, const Schema& projection,
+                           const Expr& filter, const Resources& resources) {
+  Resources ahead = resources.share(0.25);
+  ahead.memory_bytes = std::min(ahead.memory_bytes, read_ahead_bytes_per_thread * resources.pool->threads());
+  return data::read_ahead(
+      data::read_tasks(table, std::move(tasks), projection, filter, resources.share(0.75)), ahead);
+}
+
+/// Takes on the files in growing rounds, so that a few rows cost neither all the deletes nor all the cores.
+data::BatchStream read_first(plan::TableView table, Tasks tasks, Schema projection, Expr filter,
+                             std::int64_t limit, Resources resources) {
+  return [table = std::move(table), tasks = std::move(tasks), projection = std::move(projection),
+          filter = std::move(filter), left = limit, resources = std::move(resources), taken = std::size_t{0},
+          round = data::BatchStream()]() mutable -> data::Batch {
+    while (left > 0) {
+      if (data::Batch batch = round ? round() : nullptr) {
+        if (batch->num_rows() > left) batch = batch->Slice(0, left);
+        left -= batch->num_rows();
+        if (left == 0) round = nullptr;
+        return batch;
+      }
+      if (taken == tasks.size()) break;
+      const auto first = std::make_move_iterator(tasks.begin());
+      const std::size_t begin = std::exchange(taken, std::min(tasks.size(), (taken * 8) + 1));
+      round = read_all(table, Tasks(first + begin, first + taken), projection, filter, resources);
+    }
+    round = nullptr;
+    return nullptr;
+  };
+}
+
+/// A vector's entry says how many rows it deletes; other deletes may overlap or miss.
+std::optional<std::int64_t> live_rows(const plan::FileTask& task) {
+  if (task.file.rows < 0) return std::nullopt;  // Old imports of Avro files have no count.
+  if (task.deletes.empty()) return task.file.rows;
+  if (task.deletes.size() == 1 && is_vector(*task.deletes[0])) return task.file.rows - task.deletes[0]->rows;
+  return std::nullopt;
+}
+
+}  // namespace
+
+const Snapshot* choose_snapshot(const TableMetadata& table, const ScanOptions& options) {
+  if (int{!options.ref.empty()} + int{options.snapshot.has_value()} + int{options.as_of_ms.has_value()} > 1) {
+    bad_input("choose what to read by one of a ref, a snapshot and a time");
+  }
+  if (options.snapshot) return &table.snapshot(*options.snapshot);
+  if (options.as_of_ms) return snapshot_at(table, *options.as_of_ms);
+  return options.ref.empty() ? table.head() : snapshot_of_ref(table, options.ref);
+}
+
+ScanRows scan(const plan::TableView& table, const ScanOptions& options) {
+  const Resources resources = make_resources(options.run);
+  ScanPlan plan = make_plan(table, options, resources);
+  Schema schema = select_columns(*plan.schema, options.select);
+  data::BatchStream batches =
+      options.limit ? read_first(table, std::move(plan.tasks), schema, plan.filter, *options.limit, resources)
+                    : read_all(table, std::move(plan.tasks), schema, plan.filter, resources);
+  return {std::move(schema), [resources, batches = std::move(batches), progress = Progress()]() mutable {
+            data::Batch batch = batches();
+            if (batch) {
+              progress.rows += batch->num_rows();
+              resources.report(progress);
+            }
+            return batch;
+          }};
+}
+
+std::int64_t count(const plan::TableView& table, const ScanOptions& options) {
+  const Resources resources = make_resources(options.run);
+  ScanPlan plan = make_plan(table, options, resources);
+  std::ignore = select_columns(*plan.schema, options.select);  // A misspelt column is still an error.
+  std::int64_t rows = 0;
+  std::erase_if(plan.tasks, [&](const plan::FileTask& task) {
+    const auto known = live_rows(task);
+    if (!known || !data::matches_whole_file(plan.filter, *table.metadata, task.file)) return false;
+    rows += *known;
+    return true;
+  });
+  const std::int64_t limit = options.limit.value_or(INT64_MAX);
+  if (rows >= limit || plan.tasks.empty()) return std::min(rows, limit);
+  data::BatchStream batches =
+      options.limit ? read_first(table, std::move(plan.tasks), {}, plan.filter, limit - rows, resources)
+                    : read_all(table, std::move(plan.tasks), {}, plan.filter, resources);
+  while (const data::Batch batch = batches()) rows += batch->num_rows();
+  return rows;
+}
+
+}  // namespace calve::table
