@@ -1,0 +1,374 @@
+// The two tables that Java's JdbcCatalog and PyIceberg's SqlCatalog use.
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <functional>
+#include <mutex>
+#include <set>
+#include <utility>
+
+#include "base/error.h"
+#include "base/system.h"
+#include "base/text.h"
+#include "catalog/backends.h"
+#include "catalog/metadata_files.h"
+#include "catalog/sqlite.h"
+#include "model/properties.h"
+#include "storage/location.h"
+
+namespace calve::catalog {
+namespace {
+
+using Arguments = std::vector<std::string>;
+
+constexpr std::string_view create_tables =
+    "CREATE TABLE IF NOT EXISTS iceberg_tables (catalog_name VARCHAR(255) NOT NULL, "
+    "table_namespace VARCHAR(255) NOT NULL, table_name VARCHAR(255) NOT NULL, metadata_location "
+    "VARCHAR(1000), "
+    "previous_metadata_location VARCHAR(1000), iceberg_type VARCHAR(5), "
+    "PRIMARY KEY (catalog_name, table_namespace, table_name))";
+constexpr std::string_view create_namespaces =
+    "CREATE TABLE IF NOT EXISTS iceberg_namespace_properties (catalog_name VARCHAR(255) NOT NULL, "
+    "namespace VARCHAR(255) NOT NULL, property_key VARCHAR(255), property_value VARCHAR(1000), "
+    "PRIMARY KEY (catalog_name, namespace, property_key))";
+constexpr std::string_view where_name =
+    " WHERE catalog_name = ?1 AND table_namespace = ?2 AND table_name = ?3";
+/// The property that stands for a namespace with no other.
+constexpr std::string_view exists_key = "exists";
+
+std::string stored_name(const Namespace& name_space) {
+  if (std::ranges::any_of(name_space, [](const std::string& part) { return part.contains('.'); })) {
+    bad_input("an SQL catalog cannot store the namespace ", quote(join_name(name_space)),
+              ": a part has a dot");
+  }
+  return join(name_space, ".");
+}
+
+/// Readers that parse a location as a URL would cut it at these characters.
+std::string folder_name(const std::string& part) {
+  return part.find_first_of("#?:") == std::string::npos ? part : url_encode(part);
+}
+
+std::string next_location(const LoadedTable& base, const TableMetadata& next) {
+  constexpr std::size_t digits = 5;
+  std::string version = cat(counted_version(base.metadata_location).value_or(-1) + 1);
+  version.insert(0, digits - std::min(digits, version.size()), '0');
+  const std::string folder =
+      text_property(next.properties, "write.metadata.path", storage::join_path(next.location, "metadata"));
+  return storage::join_path(storage::absolute_location(folder),
+                            cat(version, '-', random_uuid(), metadata_suffix(next)));
+}
+
+class SqlCatalog final : public Catalog {
+ public:
+  SqlCatalog(std::string file, std::string name, std::string warehouse, storage::StoragePtr storage)
+      : file_(std::move(file)),
+        name_(std::move(name)),
+        warehouse_(std::move(warehouse)),
+        storage_(std::move(storage)) {}
+
+  std::optional<LoadedTable> load(const TableName& name, const LoadedTable* known) override {
+    std::optional<std::string> location = location_of(name);
+    while (location) {
+      if (known != nullptr && known->metadata_location == location) return *known;
+      try {
+        return read_table(storage_, *location);
+      } catch (const Error&) {
+        // Later commits may have removed the file since we read the pointer.
+        const std::optional<std::string> tried = std::exchange(location, location_of(name));
+        if (location == tried) throw;
+      }
+    }
+    return std::nullopt;
+  }
+
+  bool exists(const TableName& name) override { return location_of(name).has_value(); }
+
+  LoadedTable stage_create(const TableName& name, NewTable table) override {
+    table.location =
+        table.location.empty() ? default_location(name) : storage::absolute_location(table.location);
+    return staged_table(storage_, table);
+  }
+
+  CommitResult commit(const TableName& name, const LoadedTable& base, const MetadataEdit& edit) override {
+    const bool creates = base.metadata_location.empty();
+    const CommitResult lost{.outcome = Outcome::lost_race, .reason = "another writer committed first"};
+    if (auto unmet = unmet_requirement(*base.metadata, edit.requirements)) {
+      return {.outcome = Outcome::lost_race, .reason = *std::move(unmet)};
+    }
+    LoadedTable next{.metadata = next_metadata(base, edit), .storage = storage_};
+    next.metadata_location = next_location(base, *next.metadata);
+    const std::string bytes = metadata_bytes(*next.metadata, next.metadata_location);
+    if (location_of(name).value_or("") != base.metadata_location) return lost;
+
+    bool swapped = false;
+    try {
+      storage::write_file(*storage_, next.metadata_location, bytes);
+      transact([&] {
+        swapped = creates ? insert(name, next.metadata_location)
+                          : swap(name, base.metadata_location, next.metadata_location);
+      });
+    } catch (const Error& error) {
+      if (error.code() == ErrorCode::commit_unknown)
+        return {.outcome = Outcome::unknown, .reason = error.what()};
+      storage::remove_quietly(*storage_, {&next.metadata_location, 1});
+      throw;
+    }
+    if (!swapped) {
+      storage::remove_quietly(*storage_, {&next.metadata_location, 1});
+      return lost;
+    }
+    storage::remove_quietly(*storage_, obsolete_metadata(*base.metadata, *next.metadata));
+    return {.outcome = Outcome::committed, .table = std::move(next)};
+  }
+
+  std::vector<TableName> list_tables(const Namespace& name_space) override {
+    const std::lock_guard lock(mutex_);
+    if (!has_namespace(name_space)) no_such_namespace(name_space);
+    std::vector<TableName> names;
+    const std::string sql =
+        cat("SELECT table_name FROM iceberg_tables WHERE catalog_name = ?1 AND table_namespace = ?2",
+            only_tables(), " ORDER BY table_name");
+    for (const Sqlite::Row& row : query(sql, {name_, stored_name(name_space)}))
+      names.push_back({name_space, row[0]});
+    return names;
+  }
+
+  void rename(const TableName& from, const TableName& to) override {
+    if (!exists(from)) no_such_table(from);
+    transact([&] {
+      if (is_taken(to)) table_exists(to);
+      database_->run(
+          cat("UPDATE iceberg_tables SET table_namespace = ?4, table_name = ?5", where_name, only_tables()),
+          key(from, {stored_name(to.name_space), to.name}));
+      if (database_->changed_rows() != 1) no_such_table(from);
+      ensure_namespace(from.name_space);
+      ensure_namespace(to.name_space);
+    });
+  }
+
+  void register_table(const TableName& name, std::string_view metadata_location) override {
+    const LoadedTable table = load_from_path(storage_, metadata_location);
+    transact([&] {
+      if (!insert(name, table.metadata_location)) table_exists(name);
+    });
+  }
+
+  void drop(const TableName& name) override {
+    if (!exists(name)) no_such_table(name);
+    transact([&] {
+      database_->run(cat("DELETE FROM iceberg_tables", where_name, only_tables()), key(name));
+      if (database_->changed_rows() != 1) no_such_table(name);
+      ensure_namespace(name.name_space);
+    });
+  }
+
+  void create_namespace(const Namespace& name_space, const Properties& properties) override {
+    transact([&] {
+      if (has_namespace(name_space)) namespace_exists(name_space);
+      for (const auto& [property, value] : properties) set_property(name_space, property, value);
+      ensure_namespace(name_space);
+    });
+  }
+
+  std::vector<Namespace> list_namespaces() override {
+    std::set<Namespace> names;
+    for (const Sqlite::Row& row :
+         query("SELECT table_namespace FROM iceberg_tables WHERE catalog_name = ?1 UNION "
+               "SELECT namespace FROM iceberg_namespace_properties WHERE catalog_name = ?1",
+               {name_})) {
+      for (Namespace parts = split(row[0], '.'); !parts.empty(); parts.pop_back()) names.insert(parts);
+    }
+    return {names.begin(), names.end()};
+  }
+
+  std::optional<Properties> namespace_properties(const Namespace& name_space) override {
+    if (!has_namespace(name_space)) return std::nullopt;
+    Properties properties;
+    for (const Sqlite::Row& row :
+         query("SELECT property_key, property_value FROM iceberg_namespace_properties "
+               "WHERE catalog_name = ?1 AND namespace = ?2",
+               {name_, stored_name(name_space)})) {
+      if (row[0] != exists_key) properties[row[0]] = row[1];
+    }
+    return properties;
+  }
+
+  void drop_namespace(const Namespace& name_space) override {
+    if (!has_namespace(name_space)) no_such_namespace(name_space);
+    transact([&] {
+      const Arguments arguments{name_, stored_name(name_space)};
+      for (const Sqlite::Row& row : query("SELECT table_name FROM iceberg_tables "
+                                          "WHERE catalog_name = ?1 AND table_namespace = ?2",
+                                          arguments)) {
+        namespace_not_empty(name_space, to_string({name_space, row[0]}));
+      }
+      for (const Namespace& other : list_namespaces()) {
+        if (Namespace(other.begin(), other.end() - 1) == name_space)
+          namespace_not_empty(name_space, join_name(other));
+      }
+      database_->run("DELETE FROM iceberg_namespace_properties WHERE catalog_name = ?1 AND namespace = ?2",
+                     arguments);
+      if (name_space.size() > 1) ensure_namespace({name_space.begin(), name_space.end() - 1});
+    });
+  }
+
+ private:
+  [[nodiscard]] Arguments key(const TableName& name, const Arguments& more = {}) const {
+    Arguments arguments{name_, stored_name(name.name_space), name.name};
+    arguments.insert(arguments.end(), more.begin(), more.end());
+    return arguments;
+  }
+
+  /// Whether the database and its tables exist. It creates neither.
+  bool is_ready() {
+    if (!database_) {
+      if (::access(file_.c_str(), F_OK) != 0 && errno == ENOENT) return false;
+      database_.emplace(file_);
+    }
+    if (!has_tables_) {
+      has_tables_ = database_
+                        ->run(
+                            "SELECT 1 FROM sqlite_master WHERE name IN "
+                            "('iceberg_tables', 'iceberg_namespace_properties')")
+                        .size() == 2;
+    }
+    return has_tables_;
+  }
+
+  std::vector<Sqlite::Row> query(std::string_view sql, const Arguments& arguments) {
+    const std::lock_guard lock(mutex_);
+    return is_ready() ? database_->run(sql, arguments) : std::vector<Sqlite::Row>();
+  }
+
+  /// Java's first layout has no `iceberg_type`. Another client may add it at any time, with its views.
+  bool has_type_column() {
+    const std::lock_guard lock(mutex_);
+    has_type_column_ =
+        has_type_column_ ||
+        !query("SELECT 1 FROM pragma_table_info('iceberg_tables') WHERE name = 'iceberg_type'", {}).empty();
+    return has_type_column_;
+  }
+
+  std::string_view only_tables() {
+    return has_type_column() ? " AND (iceberg_type = 'TABLE' OR iceberg_type IS NULL)" : "";
+  }
+
+  /// Throws `commit_unknown` if the transaction may have landed.
+  void transact(const std::function<void()>& body) {
+    const std::lock_guard lock(mutex_);
+    if (!database_) {
+      storage::open_storage()->create_folder(storage::absolute_location(file_ + "/.."));
+      database_.emplace(file_);
+    }
+    bool is_committing = false;
+    try {
+      database_->run("BEGIN IMMEDIATE");
+      if (!is_ready()) {
+        database_->run(create_tables);
+        database_->run(create_namespaces);
+      }
+      body();
+      is_committing = true;
+      database_->run("COMMIT");
+    } catch (const std::exception& error) {
+      has_tables_ = false;
+      if (database_->roll_back() || !is_committing) throw;
+      throw_error(ErrorCode::commit_unknown, error.what());
+    }
+  }
+
+  std::optional<std::string> location_of(const TableName& name) {
+    const auto rows =
+        query(cat("SELECT metadata_location FROM iceberg_tables", where_name, only_tables()), key(name));
+    if (rows.empty()) return std::nullopt;
+    if (rows[0][0].empty()) fail("the catalog has no metadata location for table ", quote(to_string(name)));
+    return rows[0][0];
+  }
+
+  /// Whether a table has the name. A view that has it is an error.
+  bool is_taken(const TableName& name) {
+    if (query(cat("SELECT 1 FROM iceberg_tables", where_name), key(name)).empty()) return false;
+    if (!exists(name)) bad_input("the name ", quote(to_string(name)), " belongs to a view");
+    return true;
+  }
+
+  bool has_namespace(const Namespace& name_space) {
+    return std::ranges::contains(list_namespaces(), name_space);
+  }
+
+  bool insert(const TableName& name, const std::string& location) {
+    if (is_taken(name)) return false;
+    const bool typed = has_type_column();
+    database_->run(
+        cat("INSERT INTO iceberg_tables (catalog_name, table_namespace, table_name, metadata_location",
+            typed ? ", iceberg_type" : "", ") VALUES (?1, ?2, ?3, ?4", typed ? ", 'TABLE')" : ")"),
+        key(name, {location}));
+    ensure_namespace(name.name_space);
+    return true;
+  }
+
+  bool swap(const TableName& name, const std::string& from, const std::string& to) {
+    database_->run(cat("UPDATE iceberg_tables SET metadata_location = ?5, previous_metadata_location = ?4",
+                       where_name, " AND metadata_location = ?4"),
+                   key(name, {from, to}));
+    return database_->changed_rows() == 1;
+  }
+
+  void set_property(const Namespace& name_space, const std::string& property, const std::string& value) {
+    database_->run(
+        "INSERT OR IGNORE INTO iceberg_namespace_properties "
+        "(catalog_name, namespace, property_key, property_value) VALUES (?1, ?2, ?3, ?4)",
+        {name_, stored_name(name_space), property, value});
+  }
+
+  void ensure_namespace(const Namespace& name_space) {
+    set_property(name_space, std::string(exists_key), "true");
+  }
+
+  /// Never inside another table's folder, nor around it: each would take the other's files for orphans.
+  /// A renamed table keeps its folder, for one.
+  std::string default_location(const TableName& name) {
+    std::string folder = warehouse_;
+    for (const std::string& part : name.name_space) folder = storage::join_path(folder, folder_name(part));
+    folder = text_property(namespace_properties(name.name_space).value_or(Properties()), "location", folder);
+    const std::string location =
+        storage::join_path(storage::absolute_location(folder), folder_name(name.name));
+
+    const std::string ours = storage::parse_uri(location).path + '/';
+    for (const Sqlite::Row& row :
+         query("SELECT metadata_location FROM iceberg_tables "
+               "WHERE NOT (catalog_name = ?1 AND table_namespace = ?2 AND table_name = ?3)",
+               key(name))) {
+      const std::string file = storage::parse_uri(row[0]).path;
+      const std::size_t end = file.rfind("/metadata/");
+      if (file.starts_with(ours)) return cat(location, '-', random_uuid());
+      if (end != std::string::npos && ours.starts_with(file.substr(0, end + 1))) {
+        return storage::join_path(warehouse_, cat(folder_name(name.name), '-', random_uuid()));
+      }
+    }
+    return location;
+  }
+
+  const std::string file_;
+  const std::string name_;
+  const std::string warehouse_;
+  const storage::StoragePtr storage_;
+
+  std::recursive_mutex mutex_;  ///< Guards what follows; a transaction holds it across its queries.
+  std::optional<Sqlite> database_;
+  bool has_tables_ = false;
+  bool has_type_column_ = false;
+};
+
+}  // namespace
+
+CatalogPtr open_sql_catalog(std::string file, std::string catalog_name, std::string warehouse,
+                            storage::StoragePtr storage) {
+  return std::make_shared<SqlCatalog>(std::move(file), std::move(catalog_name), std::move(warehouse),
+                                      std::move(storage));
+}
+
+}  // namespace calve::catalog
