@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <functional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "calve/common.h"
@@ -25,6 +26,8 @@ struct IngestOptions {
   bool force = false;    ///< Rebuilds although the source has lost some of what was read.
   bool dry_run = false;  ///< Of a rebuild.
   std::function<void(const CheckpointReport&)> on_checkpoint;
+  /// What a user should know, and is no warning: the table's creation, and how far time travel reaches.
+  std::function<void(std::string_view)> on_notice;
   /// `should_stop` makes a pipeline commit what it has read, and return.
   RunOptions run;
 };
