@@ -30,8 +30,11 @@ enum class Intent : std::uint8_t {
 
 struct Change {
   Intent intent = Intent::append;
-  std::vector<ContentFile> added;    ///< Data and deletes.
-  std::vector<ContentFile> removed;  ///< Data and deletes. A data file takes its vector with it.
+  /// Data and deletes. A vector replaces its data file's earlier one and the position delete files that
+  /// name only that file, whether or not they are in `removed`.
+  std::vector<ContentFile> added;
+  /// Data and deletes, with their partitions. A data file takes with it the deletes that name only it.
+  std::vector<ContentFile> removed;
   /// The data files that added position deletes point at, beyond what `only_target` shows.
   std::vector<std::string> referenced_data_files;
   Expr filter;
@@ -67,6 +70,11 @@ struct Committed {
 /// Checks the change against what has been committed since it was read, and commits it as one
 /// snapshot, an empty one if need be. A failed check throws `conflict`, naming the snapshot and file.
 Committed commit_change(OpenTable& table, Change change);
+
+/// The same as part of a step of the caller's, for a change that has read nothing from an open
+/// transaction. The added files stay the caller's.
+[[nodiscard]] std::vector<Update> change_updates(Attempt& attempt, const Change& change,
+                                                 std::int64_t snapshot_id);
 
 /// The counts of a result that follow from the files added and from how their commit ended.
 [[nodiscard]] WriteResult summarise(const std::vector<ContentFile>& added, const Committed& committed);

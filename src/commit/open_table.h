@@ -54,11 +54,14 @@ class OpenTable {
   [[nodiscard]] std::string metadata_location() const;
   /// As last loaded or committed, with the open transaction's steps. Keep the copy while you use it.
   [[nodiscard]] plan::TableView view() const;
+  /// The same without the transaction's steps.
+  [[nodiscard]] MetadataPtr committed_metadata() const;
   /// Does nothing in a transaction. Throws if the name now belongs to another table.
   void refresh();
 
   /// Commits with retries under `commit.retry.*`, or adds the step to the open transaction.
-  /// Throws `conflict`, `commit_unknown`, or what the step threw.
+  /// Throws `conflict`, `commit_unknown`, or what the step threw. A transaction outlives a step that
+  /// throws, but not a `commit_transaction` that does.
   void commit(Step step);
 
   void begin();

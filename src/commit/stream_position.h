@@ -5,15 +5,17 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
-#include "model/metadata.h"
+#include "model/edit.h"
 
 namespace calve::commit {
 
 struct StreamPosition {
   std::string stream_id;
   std::int64_t epoch = 0;
-  /// The source's own account of what it has read. Only the newest is kept, in a table property.
+  /// The source's own account of what it has read. Only the newest is kept, in a table property,
+  /// so it must be UTF-8.
   std::string state;
 };
 
@@ -24,9 +26,23 @@ struct StoredPosition {
   bool rolled_back = false;
   /// The newest epoch that the branch does hold, where that is known.
   std::optional<std::int64_t> epoch_on_branch;
+  /// After a rollback: the snapshots that would give `epoch_on_branch` have expired.
+  bool history_lost = false;
 };
 
 [[nodiscard]] StoredPosition find_position(const TableMetadata& table, std::string_view branch,
                                            std::string_view stream_id);
+
+/// The keys of a snapshot's summary that say which epoch it committed.
+inline constexpr std::string_view stream_id_key = "calve.stream-id";
+inline constexpr std::string_view epoch_key = "calve.epoch";
+
+/// Stores that `snapshot`, which has the two keys, has brought the branch to this position.
+[[nodiscard]] Update store_position(std::string_view branch, const StreamPosition& position,
+                                    const Snapshot& snapshot);
+
+/// `updates` move refs or expire snapshots. Appends those that make each branch's stored positions
+/// follow, so that `find_position` no longer depends on the snapshots that show them.
+[[nodiscard]] std::vector<Update> with_positions(const TableMetadata& table, std::vector<Update> updates);
 
 }  // namespace calve::commit

@@ -25,4 +25,13 @@ struct TableView {
 [[nodiscard]] std::shared_ptr<const std::vector<ManifestEntry>> read_manifest(const TableView& table,
                                                                               const ManifestFile& manifest);
 
+/// The same without a copy.
+[[nodiscard]] std::shared_ptr<const std::vector<ManifestFile>> shared_manifest_list(const TableView& table,
+                                                                                    const Snapshot& snapshot);
+
+/// False only if its counts show that it has none.
+[[nodiscard]] inline bool has_live_files(const ManifestFile& manifest) {
+  return manifest.added_files != 0 || manifest.existing_files != 0;
+}
+
 }  // namespace calve::plan

@@ -1,0 +1,21 @@
+// Taking files out of manifests.
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "commit/change.h"
+
+namespace calve::commit {
+
+struct Remaining {
+  std::vector<ManifestFile> manifests;  ///< Those that lost a file have been rewritten.
+  std::vector<ContentFile> removed;
+};
+
+/// Removes what the change names or covers, the deletes that its vectors supersede, and those that are
+/// left with no data file to apply to. Throws `conflict` if a file that must be live is not.
+[[nodiscard]] Remaining remove_files(Attempt& attempt, const Change& change, std::int64_t snapshot_id,
+                                     std::vector<ManifestFile> manifests);
+
+}  // namespace calve::commit

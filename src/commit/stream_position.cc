@@ -1,0 +1,255 @@
+#include "commit/stream_position.h"
+
+#include <algorithm>
+#include <map>
+#include <set>
+
+#include "base/error.h"
+#include "base/text.h"
+#include "model/properties.h"
+
+namespace calve::commit {
+namespace {
+
+constexpr std::string_view key_prefix = "calve.stream.";
+constexpr std::string_view format_version = "1";
+constexpr std::size_t fields_before_state = 6;
+
+/// What the table property of one stream and branch holds. docs/commits.md has its format.
+struct Record {
+  std::int64_t epoch = 0;
+  std::int64_t snapshot_id = 0;
+  std::int64_t sequence_number = 0;
+  std::int64_t timestamp_ms = 0;
+  bool rolled_back = false;
+  std::optional<std::int64_t> epoch_on_branch;  ///< After a rollback, like the next.
+  bool history_lost = false;
+  std::string state;
+};
+using RecordsByBranch = std::map<std::string, Record, std::less<>>;
+
+std::string stream_prefix(std::string_view stream_id) { return cat(key_prefix, url_encode(stream_id), '@'); }
+
+std::string encode(const Record& record) {
+  std::string standing = "held";
+  if (record.rolled_back) {
+    standing = record.history_lost      ? "unknown"
+               : record.epoch_on_branch ? cat(*record.epoch_on_branch)
+                                        : "none";
+  }
+  return cat(format_version, ';', record.epoch, ';', record.snapshot_id, ';', record.sequence_number, ';',
+             record.timestamp_ms, ';', standing, ';', record.state);
+}
+
+Record decode(std::string_view key, std::string_view text) {
+  std::vector<std::string_view> fields;
+  while (fields.size() < fields_before_state && text.contains(';')) {
+    fields.push_back(text.substr(0, text.find(';')));
+    text.remove_prefix(fields.back().size() + 1);
+  }
+  if (!fields.empty() && fields[0] != format_version && parse_int(fields[0])) {
+    fail("table property ", quote(key), " has a stream position of version ", fields[0],
+         ", which needs a newer Calve");
+  }
+  const auto number = [&](std::size_t i) {
+    const auto value = fields.size() == fields_before_state ? parse_int(fields[i]) : std::nullopt;
+    if (!value)
+      fail("table property ", quote(key), " is not a stream position; restore it from older metadata");
+    return *value;
+  };
+  (void)number(0);
+  Record record{number(1), number(2), number(3), number(4)};
+  record.rolled_back = fields[5] != "held";
+  record.history_lost = fields[5] == "unknown";
+  if (record.rolled_back && !record.history_lost && fields[5] != "none") record.epoch_on_branch = number(5);
+  record.state = text;
+  return record;
+}
+
+RecordsByBranch read_records(const Properties& properties, const std::string& prefix) {
+  RecordsByBranch records;
+  for (auto at = properties.lower_bound(prefix); at != properties.end() && at->first.starts_with(prefix);
+       ++at) {
+    records.emplace(at->first.substr(prefix.size()), decode(at->first, at->second));
+  }
+  return records;
+}
+
+const Record* find_record(const RecordsByBranch& records, std::string_view branch) {
+  const auto found = records.find(branch);
+  return found == records.end() ? nullptr : &found->second;
+}
+
+/// What the snapshots of one branch show.
+struct History {
+  const Snapshot* oldest = nullptr;
+  std::map<std::string, Record, std::less<>> newest_marks;  ///< By stream prefix; with no state.
+
+  History(const TableMetadata& table, const Snapshot* head) {
+    std::set<std::string_view> seen;
+    for (const Snapshot* snapshot : ancestors(table, head)) {
+      oldest = snapshot;
+      const auto stream = snapshot->summary.find(stream_id_key);
+      if (stream == snapshot->summary.end() || !seen.insert(stream->second).second) continue;
+      const std::int64_t epoch = int_property(snapshot->summary, epoch_key, 0);
+      newest_marks.emplace(stream_prefix(stream->second),
+                           Record{epoch, snapshot->id, snapshot->sequence_number, snapshot->timestamp_ms});
+    }
+  }
+};
+
+Record held(Record record) {
+  record.rolled_back = false;
+  record.epoch_on_branch.reset();
+  record.history_lost = false;
+  return record;
+}
+
+Record undone(Record record, std::optional<std::int64_t> epoch_on_branch, bool history_lost = false) {
+  record.rolled_back = true;
+  record.epoch_on_branch = epoch_on_branch;
+  record.history_lost = history_lost;
+  return record;
+}
+
+/// The branch has an epoch that was committed elsewhere, and came by a fork, fast-forward or publish.
+Record inherit(const Record& mark, const RecordsByBranch& records) {
+  const Record* later = nullptr;
+  for (const auto& [branch, record] : records) {
+    if (record.snapshot_id == mark.snapshot_id) return held(record);
+    if (!record.state.empty() && (later == nullptr || record.epoch > later->epoch)) later = &record;
+  }
+  // Only the newest state is kept, so a stream that has one cannot simply go on from here.
+  return later != nullptr ? undone(*later, mark.epoch) : mark;
+}
+
+bool is_older(const Snapshot& snapshot, const Record& record) {
+  return record.sequence_number > 0
+             ? snapshot.sequence_number < record.sequence_number
+             : snapshot.sequence_number == 0 && snapshot.timestamp_ms < record.timestamp_ms;
+}
+
+/// Where a stream stands on a branch. `own` is what is stored for that branch, if anything.
+std::optional<Record> resolve(const History& history, const std::string& prefix, const Record* own,
+                              const RecordsByBranch& records) {
+  if (const Record* mark = find_record(history.newest_marks, prefix)) {
+    if (own == nullptr || mark->epoch > own->epoch) return inherit(*mark, records);
+    return mark->snapshot_id == own->snapshot_id ? held(*own) : undone(*own, mark->epoch);
+  }
+  const std::optional<std::int64_t> expired_parent =
+      history.oldest != nullptr ? history.oldest->parent_id : std::nullopt;
+  for (const auto& [branch, record] : records) {
+    if (record.snapshot_id == expired_parent && (own == nullptr || record.epoch >= own->epoch))
+      return held(record);
+  }
+  if (own == nullptr) return std::nullopt;
+  if (!expired_parent) return undone(*own, std::nullopt);
+  if (!own->rolled_back && is_older(*history.oldest, *own)) return undone(*own, std::nullopt, true);
+  return *own;  // Its snapshot would lie in the part of the history that has expired.
+}
+
+/// The branch of `before` whose stored positions speak for `branch` once that points at `head`.
+std::optional<std::string> source_branch(const TableMetadata& before, const TableMetadata& after,
+                                         const std::string& branch, const Snapshot& head) {
+  const Snapshot* old_head = before.head(branch);
+  if (old_head == nullptr && branch == main_branch && !head.parent_id) return branch;
+  if (old_head != nullptr && (old_head->id == head.id || is_ancestor(before, head.id, old_head) ||
+                              is_ancestor(after, old_head->id, &head))) {
+    return branch;
+  }
+  const bool is_new = before.find_snapshot(head.id) == nullptr;
+  const std::int64_t fork = is_new ? head.parent_id.value_or(head.id) : head.id;
+  std::optional<std::string> source;
+  for (const auto& [name, ref] : before.refs) {
+    if (ref.type != RefType::branch || !is_ancestor(before, fork, before.head(name))) continue;
+    if (!after.refs.contains(name)) return name;  // A rename.
+    if (!source || name == main_branch) source = name;
+  }
+  return source;
+}
+
+using RecordsByStream = std::map<std::string, RecordsByBranch>;
+
+/// Adds to `properties` the records that one branch of `after` needs.
+void settle_branch(const TableMetadata& before, const TableMetadata& after, const std::string& branch,
+                   const RecordsByStream& streams, Properties& properties) {
+  const Snapshot& head = *after.head(branch);
+  const History history(before.find_snapshot(head.id) != nullptr ? before : after, &head);
+  const std::optional<std::string> source = source_branch(before, after, branch, head);
+
+  for (const auto& [prefix, records] : streams) {
+    const Record* own = find_record(records, url_encode(branch));
+    std::optional<Record> start;
+    if (const Record* given = source ? find_record(records, url_encode(*source)) : nullptr) {
+      start = *given;
+    } else if (own != nullptr) {
+      start = undone(*own, std::nullopt, !source);
+    }
+    const std::optional<Record> record = resolve(history, prefix, start ? &*start : nullptr, records);
+    const bool holds_none =
+        record && record->rolled_back && !record->epoch_on_branch && !record->history_lost;
+    if (record && (own != nullptr || !holds_none)) properties[prefix + url_encode(branch)] = encode(*record);
+  }
+  for (const auto& [prefix, mark] : history.newest_marks) {
+    if (!streams.contains(prefix)) properties[prefix + url_encode(branch)] = encode(mark);
+  }
+}
+
+}  // namespace
+
+StoredPosition find_position(const TableMetadata& table, std::string_view branch,
+                             std::string_view stream_id) {
+  const std::string prefix = stream_prefix(stream_id);
+  const RecordsByBranch records = read_records(table.properties, prefix);
+  const Record* own = find_record(records, url_encode(branch));
+  // A branch that does not exist will start from `main`, with its rows and so with its position.
+  if (table.head(branch) == nullptr) own = find_record(records, main_branch);
+
+  std::optional<Record> record = resolve(History(table, write_base(table, branch)), prefix, own, records);
+  if (!record) return {};
+  return {.latest = StreamPosition{std::string(stream_id), record->epoch, std::move(record->state)},
+          .rolled_back = record->rolled_back,
+          .epoch_on_branch = record->rolled_back ? record->epoch_on_branch : record->epoch,
+          .history_lost = record->history_lost};
+}
+
+Update store_position(std::string_view branch, const StreamPosition& position, const Snapshot& snapshot) {
+  const Record record{.epoch = position.epoch,
+                      .snapshot_id = snapshot.id,
+                      .sequence_number = snapshot.sequence_number,
+                      .timestamp_ms = snapshot.timestamp_ms,
+                      .state = position.state};
+  return update::SetProperties{{{stream_prefix(position.stream_id) + url_encode(branch), encode(record)}}};
+}
+
+std::vector<Update> with_positions(const TableMetadata& table, std::vector<Update> updates) {
+  if (updates.empty()) return updates;
+  const TableMetadata after = apply(table, updates, table.last_updated_ms);
+
+  RecordsByStream streams;
+  for (const auto& [key, value] : table.properties) {
+    if (!key.starts_with(key_prefix) || !key.contains('@')) continue;
+    const std::size_t branch_start = key.find('@') + 1;
+    streams[key.substr(0, branch_start)].emplace(key.substr(branch_start), decode(key, value));
+  }
+  Properties needed;
+  for (const auto& [name, ref] : after.refs) {
+    if (ref.type == RefType::branch) settle_branch(table, after, name, streams, needed);
+  }
+
+  update::RemoveProperties obsolete;
+  for (const auto& [prefix, records] : streams) {
+    for (const auto& [branch, record] : records) {
+      if (branch != main_branch && !needed.contains(prefix + branch))
+        obsolete.keys.push_back(prefix + branch);
+    }
+  }
+  std::erase_if(needed, [&](const auto& entry) {
+    return find_property(table.properties, entry.first) == entry.second;
+  });
+  if (!obsolete.keys.empty()) updates.emplace_back(std::move(obsolete));
+  if (!needed.empty()) updates.emplace_back(update::SetProperties{std::move(needed)});
+  return updates;
+}
+
+}  // namespace calve::commit

@@ -1,0 +1,127 @@
+#include "commit/submit.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "commit/retry.h"
+
+namespace calve::commit {
+namespace {
+
+using catalog::CommitResult;
+using catalog::LoadedTable;
+using catalog::Outcome;
+
+template <typename Kind>
+const Kind* first(const std::vector<Update>& updates) {
+  for (const Update& update : updates) {
+    if (const auto* found = std::get_if<Kind>(&update)) return found;
+  }
+  return nullptr;
+}
+
+/// A REST server checks only what it is asked to. But a commit to any branch takes the next sequence
+/// number and row ids, and expiry and stream positions are worked out from all the refs.
+std::vector<Requirement> requirements(const TableMetadata& base, const std::vector<Update>& updates) {
+  if (base.format_version == 0) return {require::Create{}};
+  std::vector<Requirement> all = requirements_for(base, updates);
+  const bool expires = first<update::RemoveSnapshots>(updates) != nullptr;
+  if (!expires && first<update::AddSnapshot>(updates) == nullptr &&
+      first<update::SetRef>(updates) == nullptr && first<update::RemoveRef>(updates) == nullptr) {
+    return all;
+  }
+  const auto add = [&](std::string_view name, std::optional<std::int64_t> snapshot_id) {
+    const bool known = std::ranges::any_of(all, [&](const Requirement& requirement) {
+      const auto* ref = std::get_if<require::Ref>(&requirement);
+      return ref != nullptr && ref->name == name;
+    });
+    if (!known) all.emplace_back(require::Ref{std::string(name), snapshot_id});
+  };
+  for (const auto& [name, ref] : base.refs) {
+    if (expires || ref.type == RefType::branch) add(name, ref.snapshot_id);
+  }
+  add(main_branch, std::nullopt);
+  return all;
+}
+
+/// Whether the table has something that only this edit can have put there.
+bool bears_mark(const TableMetadata& table, const std::vector<Update>& updates) {
+  for (const Update& update : updates) {
+    if (const auto* uuid = std::get_if<update::AssignUuid>(&update); uuid && uuid->uuid == table.uuid)
+      return true;
+    const auto* added = std::get_if<update::AddSnapshot>(&update);
+    if (added == nullptr) continue;
+    const std::int64_t id = added->snapshot->id;
+    for (const auto& snapshot : table.snapshots) {
+      if (snapshot->id == id || snapshot->parent_id == id) return true;
+    }
+  }
+  return false;
+}
+
+/// For an edit that leaves no mark: whether the table is as the edit would have made it.
+bool is_result(const TableMetadata& table, const TableMetadata& base, const std::vector<Update>& updates) {
+  if (first<update::AddSnapshot>(updates) != nullptr || table.uuid != base.uuid) return false;
+  const TableMetadata expected = apply(base, updates, base.last_updated_ms);
+  const auto id_of = [](const auto& snapshot) { return snapshot->id; };
+  return table.format_version == expected.format_version && table.location == expected.location &&
+         table.schema() == expected.schema() && table.spec() == expected.spec() &&
+         table.sort_order() == expected.sort_order() && table.properties == expected.properties &&
+         table.refs == expected.refs &&
+         std::ranges::equal(table.snapshots, expected.snapshots, {}, id_of, id_of);
+}
+
+/// Older REST servers call it a bad request when a staged snapshot or a new branch has taken the numbers.
+bool numbers_taken(const TableMetadata& table, const TableMetadata& base,
+                   const std::vector<Update>& updates) {
+  return first<update::AddSnapshot>(updates) != nullptr && table.uuid == base.uuid &&
+         (table.last_sequence_number != base.last_sequence_number || table.next_row_id != base.next_row_id);
+}
+
+/// Absence proves nothing, since the edit may still be on its way.
+CommitResult settle(catalog::Catalog& catalog, const catalog::TableName& name, const LoadedTable& base,
+                    const std::vector<Update>& updates, CommitResult answer, Backoff backoff) {
+  do {
+    try {
+      auto now = catalog.load(name);
+      if (now &&
+          (bears_mark(*now->metadata, updates) ||
+           (answer.outcome == Outcome::unknown && is_result(*now->metadata, *base.metadata, updates)))) {
+        return {.outcome = Outcome::committed, .table = std::move(*now)};
+      }
+      if (answer.outcome == Outcome::lost_race) {
+        answer.table = now.value_or(LoadedTable{});
+        return answer;
+      }
+    } catch (const std::exception& error) {
+      if (backoff.retries() == 0)
+        answer.reason += cat("; then the table could not be loaded: ", error.what());
+    }
+  } while (backoff.wait());
+  return {.outcome = Outcome::unknown, .reason = std::move(answer.reason)};
+}
+
+}  // namespace
+
+CommitResult submit(catalog::Catalog& catalog, const catalog::TableName& name, const LoadedTable& base,
+                    std::vector<Update> updates) {
+  // Read before sending, so that a malformed property cannot throw once the edit may have landed.
+  const Backoff status_checks = Backoff::for_status_checks(base.metadata->properties);
+  const MetadataEdit edit{requirements(*base.metadata, updates), std::move(updates)};
+  CommitResult answer;
+  try {
+    answer = catalog.commit(name, base, edit);
+  } catch (const Error& error) {
+    if (error.code() != ErrorCode::commit_unknown) {
+      const auto now = catalog.load(name);
+      if (!now || !numbers_taken(*now->metadata, *base.metadata, edit.updates)) throw;
+      answer.outcome = Outcome::lost_race;
+    }
+    answer.reason = error.what();
+  }
+  if (answer.outcome == Outcome::committed) return answer;
+  // A lost race is checked too: a request that a proxy sent twice loses to itself.
+  return settle(catalog, name, base, edit.updates, std::move(answer), status_checks);
+}
+
+}  // namespace calve::commit

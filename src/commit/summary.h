@@ -1,0 +1,20 @@
+// A snapshot's summary, with the keys that Iceberg Java writes.
+#pragma once
+
+#include <span>
+#include <string_view>
+
+#include "model/content_file.h"
+#include "model/metadata.h"
+
+namespace calve::commit {
+
+/// What was added and removed, the totals that follow from `parent`'s, and the partitions touched.
+[[nodiscard]] Properties summarise_files(const TableMetadata& table, const Snapshot* parent,
+                                         std::span<const ContentFile> added,
+                                         std::span<const ContentFile> removed);
+
+/// Whether other writers would be misled by a user's value under this key.
+[[nodiscard]] bool is_reserved_summary_key(std::string_view key);
+
+}  // namespace calve::commit
