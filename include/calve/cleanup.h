@@ -15,6 +15,7 @@ struct ExpireOptions {
   std::optional<std::int64_t> older_than_ms;  ///< A time, since the epoch.
   std::optional<std::int64_t> retain_last;
   std::vector<std::int64_t> snapshots;  ///< Also expires these, which no ref may point at.
+  bool prune_metadata = false;  ///< Also deletes the metadata files that the metadata log has dropped.
   bool dry_run = false;
   RunOptions run;
 };

@@ -1,0 +1,132 @@
+// Bringing a snapshot from elsewhere onto `main`.
+
+#include <unordered_set>
+
+#include "base/error.h"
+#include "commit/change.h"
+#include "commit/snapshot.h"
+#include "model/properties.h"
+#include "plan/diff.h"
+#include "plan/partition_set.h"
+#include "table/refs.h"
+
+namespace calve::table {
+namespace {
+
+void check_unpublished(const TableMetadata& table, const std::string& wap_id) {
+  for (const Snapshot* snapshot : ancestors(table, table.head())) {
+    if (find_property(snapshot->summary, "wap.id") == wap_id ||
+        find_property(snapshot->summary, "published-wap-id") == wap_id) {
+      bad_input("WAP id ", quote(wap_id), " has already been published, as snapshot ", snapshot->id);
+    }
+  }
+}
+
+void check_unpicked(const TableMetadata& table, const Snapshot& picked) {
+  if (const auto wap_id = find_property(picked.summary, "wap.id")) check_unpublished(table, *wap_id);
+  const std::string id = cat(picked.id);
+  for (const Snapshot* snapshot : ancestors(table, table.head())) {
+    if (snapshot->id == picked.id) bad_input("snapshot ", id, " is already on 'main'");
+    if (find_property(snapshot->summary, "source-snapshot-id") == id) {
+      bad_input("snapshot ", id, " has already been picked, as snapshot ", snapshot->id);
+    }
+  }
+}
+
+/// The snapshot that shows an earlier pick may have expired, but its files would still be there.
+void check_not_live(const plan::TableView& table, const Snapshot& picked,
+                    const std::vector<ContentFile>& files) {
+  plan::PartitionSet partitions;
+  std::unordered_set<std::string_view> paths;
+  for (const ContentFile& file : files) {
+    partitions.insert(file.partition);
+    paths.insert(file.path);
+  }
+  for (const ManifestFile& manifest : commit::inherited_manifests(table, table.metadata->head())) {
+    if (manifest.holds_deletes || !plan::might_hold(manifest, partitions, *table.metadata)) continue;
+    const auto entries = plan::read_manifest(table, manifest);
+    for (const auto& [status, file] : *entries) {
+      if (status == EntryStatus::deleted || !paths.contains(file.path)) continue;
+      bad_input("snapshot ", picked.id, " is already on 'main', which has its file ", printable(file.path));
+    }
+  }
+}
+
+/// The change that does on `main` what `picked` did.
+commit::Change repeat(const plan::TableView& table, const Snapshot& picked) {
+  commit::Change change{.read_snapshot = picked.parent_id};
+  if (picked.operation == "overwrite" && bool_property(picked.summary, "replace-partitions", false)) {
+    change.intent = commit::Intent::replace_partitions;
+  } else if (picked.operation != "append") {
+    conflict(
+        "snapshot ", picked.id, " (", printable(picked.operation),
+        ") does not follow the head of 'main', and only an append or a partition overwrite can be repeated "
+        "on another; make the change again");
+  }
+  change.added = plan::snapshot_changes(table, picked).added;
+  check_not_live(table, picked, change.added);
+
+  change.snapshot_properties["source-snapshot-id"] = cat(picked.id);
+  const auto wap_id = find_property(picked.summary, "wap.id");
+  if (!wap_id) return change;
+  change.snapshot_properties["published-wap-id"] = *wap_id;
+  // A staged epoch counts from now on, unless it is published after a later one.
+  if (const auto stream_id = find_property(picked.summary, commit::stream_id_key)) {
+    const std::int64_t epoch = int_property(picked.summary, commit::epoch_key, 0);
+    const commit::StoredPosition stored = commit::find_position(*table.metadata, main_branch, *stream_id);
+    if (stored.epoch_on_branch == epoch) {
+      bad_input("'main' already has epoch ", epoch, " of stream ", quote(*stream_id));
+    }
+    if (stored.epoch_on_branch < epoch) change.position = commit::StreamPosition{*stream_id, epoch};
+  }
+  return change;
+}
+
+const Snapshot& staged_snapshot(const TableMetadata& table, const std::string& wap_id) {
+  check_unpublished(table, wap_id);
+  const Snapshot* staged = nullptr;
+  for (const auto& snapshot : table.snapshots) {
+    if (find_property(snapshot->summary, "wap.id") != wap_id) continue;
+    if (staged != nullptr) {
+      bad_input("snapshots ", staged->id, " and ", snapshot->id, " are both staged under WAP id ",
+                quote(wap_id), "; cherry-pick the one that you mean");
+    }
+    staged = snapshot.get();
+  }
+  if (staged == nullptr) bad_input("no snapshot is staged under WAP id ", quote(wap_id));
+  return *staged;
+}
+
+std::int64_t pick(commit::OpenTable& table, std::function<const Snapshot&(const TableMetadata&)> choose) {
+  const auto head = std::make_shared<std::int64_t>();
+  table.commit({.updates = [head, choose = std::move(choose),
+                            copy_id = commit::new_snapshot_id()](commit::Attempt& attempt) {
+    const TableMetadata& metadata = *attempt.table.metadata;
+    const Snapshot& picked = choose(metadata);
+    check_unpicked(metadata, picked);
+    const Snapshot* main = metadata.head();
+    if (main != nullptr ? picked.parent_id == main->id : !picked.parent_id) {
+      *head = picked.id;
+      return commit::with_positions(metadata, {commit::move_branch(metadata, main_branch, picked.id)});
+    }
+    *head = copy_id;
+    return commit::change_updates(attempt, repeat(attempt.table, picked), copy_id);
+  }});
+  return *head;
+}
+
+}  // namespace
+
+std::int64_t cherry_pick(commit::OpenTable& table, std::int64_t snapshot) {
+  return pick(table, [snapshot](const TableMetadata& metadata) -> const Snapshot& {
+    return metadata.snapshot(snapshot);
+  });
+}
+
+std::int64_t publish(commit::OpenTable& table, std::string_view wap_id) {
+  return pick(table, [wap_id = std::string(wap_id)](const TableMetadata& metadata) -> const Snapshot& {
+    return staged_snapshot(metadata, wap_id);
+  });
+}
+
+}  // namespace calve::table
