@@ -1,0 +1,57 @@
+#include "base/error.h"
+
+#include <array>
+#include <cerrno>
+#include <charconv>
+#include <cstring>
+
+#include "base/text.h"
+
+namespace calve {
+
+namespace detail {
+
+void append_text(std::string& out, std::string_view text) { out += text; }
+
+void append_text(std::string& out, double number) {
+  std::array<char, 32> digits{};
+  out.append(digits.data(), std::to_chars(digits.data(), digits.data() + digits.size(), number).ptr);
+}
+
+void append_integer(std::string& out, long long number) { out += std::to_string(number); }
+void append_integer(std::string& out, unsigned long long number) { out += std::to_string(number); }
+
+}  // namespace detail
+
+void throw_error(ErrorCode code, const std::string& message) { throw Error(code, message); }
+
+void fail_errno(std::string_view action, std::string_view path) {
+  const std::string reason = std::strerror(errno);
+  fail("cannot ", action, " ", quote(path), ": ", reason);
+}
+
+std::string quote(std::string_view text) {
+  constexpr std::size_t longest = 400;
+  return cat("'", printable(text.substr(0, longest)), text.size() > longest ? "…'" : "'");
+}
+
+std::string printable(std::string_view text) {
+  std::string out;
+  while (!text.empty()) {
+    const int size = utf8_character_size(text);
+    const auto first = static_cast<unsigned char>(text.front());
+    const bool c1_control = size == 2 && first == 0xc2 && static_cast<unsigned char>(text[1]) < 0xa0;
+    const bool plain = size > 0 && first >= 0x20 && first != 0x7f && !c1_control;
+    if (plain) {
+      out += text.substr(0, size);
+    } else if (first == '\n' || first == '\r' || first == '\t') {
+      out += first == '\n' ? "\\n" : first == '\r' ? "\\r" : "\\t";
+    } else {
+      out.append("\\x").append(to_hex(text.substr(0, 1)));
+    }
+    text.remove_prefix(plain ? size : 1);
+  }
+  return out;
+}
+
+}  // namespace calve
