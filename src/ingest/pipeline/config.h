@@ -1,0 +1,85 @@
+// What a pipeline file says, checked as far as that is possible without the table.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "calve/definition.h"
+#include "calve/rows.h"
+#include "catalog/catalog.h"
+#include "ingest/pipeline/setting.h"
+#include "ingest/upserter.h"
+
+namespace calve::ingest {
+
+enum class SchemaEvolution : std::uint8_t { fail, add, ignore };
+enum class OnRollback : std::uint8_t { fail, replay, carry_on };
+
+/// Paths are absolute.
+struct FileSourceConfig {
+  std::string path;
+  ReadOptions read;
+  std::string archive;  ///< Empty: files stay where they are.
+  bool read_changed_again = false;
+};
+
+/// A column of the pipeline's table, and the dimension's name for it.
+struct LookupColumn {
+  Setting column;
+  std::string dimension_column;
+};
+
+struct LookupConfig {
+  FileSourceConfig files;
+  std::optional<catalog::TableName> table;  ///< In place of files.
+  std::string ref;
+  std::vector<LookupColumn> join_on;
+  std::vector<LookupColumn> columns;
+};
+
+/// 0 is no limit.
+struct CheckpointLimits {
+  std::int64_t every_ms = 0;
+  std::int64_t rows = 0;
+  std::int64_t files = 0;
+
+  /// How long after the last checkpoint events are held back when no more are waiting.
+  [[nodiscard]] std::int64_t idle_ms() const;
+};
+
+struct DeadLetterConfig {
+  std::optional<catalog::TableName> table;
+  std::string folder;  ///< In place of a table.
+};
+
+/// What names a column stays a `Setting`, so that an error can still give its line.
+struct PipelineConfig {
+  Setting top;
+  std::string name;
+  catalog::TableName table;
+  std::string branch;
+  std::optional<TableDefinition> create;
+  FileSourceConfig source;
+  SchemaEvolution schema_evolution = SchemaEvolution::fail;
+  std::vector<LookupConfig> lookups;
+  CheckpointLimits checkpoint;
+  UpsertOptions upsert;  ///< Without anything that names a column.
+  std::int64_t memory_bytes = 0;
+  std::optional<DeadLetterConfig> dead_letters;
+  OnRollback on_rollback = OnRollback::fail;
+};
+
+/// Throws `bad_input`, with the line at fault.
+[[nodiscard]] PipelineConfig load_pipeline(storage::Storage& storage, std::string_view file,
+                                           const std::vector<std::string>& overrides);
+
+/// The top-level column called `name`; a miss is blamed on `where`.
+[[nodiscard]] const Field& find_column(const Schema& schema, std::string_view name, const Setting& where);
+
+/// `config.upsert` with the key, the merge rules, `order-by` and `soft-delete`.
+[[nodiscard]] UpsertOptions bind_upsert_options(const PipelineConfig& config, const Schema& schema);
+
+}  // namespace calve::ingest

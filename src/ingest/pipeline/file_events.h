@@ -1,0 +1,65 @@
+// The events of a source's files, one file after another, in the table's columns.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <optional>
+
+#include "ingest/pipeline/columns.h"
+#include "ingest/pipeline/file_listing.h"
+#include "ingest/pipeline/source.h"
+#include "ingest/pipeline/target.h"
+
+namespace calve::ingest {
+
+/// What a source needs from its pipeline, which outlives it.
+struct SourceContext {
+  const PipelineConfig& config;
+  SchemaWatch& table;
+  storage::StoragePtr storage;
+  Resources resources;                                  ///< Its memory is for decoding ahead.
+  std::function<void(input::BadRecord)> on_bad_record;  ///< Empty: the first one throws.
+};
+
+/// For one thread at a time, which is not one of the pool's.
+class FileEvents {
+ public:
+  explicit FileEvents(SourceContext context);
+
+  /// Leaves out the first `skip` events, the last of which must have the mark, unless that is empty.
+  void open(SourceFile file, std::int64_t skip = 0, EventMark mark = {});
+  [[nodiscard]] bool is_open() const { return file_.has_value(); }
+  /// As `EventSource::pull`. After `ends_file` the file is closed.
+  [[nodiscard]] Pulled pull(std::int64_t max_events);
+
+  /// Of the open file, with those skipped and those that an expression rejected.
+  [[nodiscard]] std::int64_t events_given() const { return given_; }
+  [[nodiscard]] const EventMark& last_mark() const { return mark_; }
+
+ private:
+  void start_decoding();
+  data::Batch decode_next();
+  data::Batch skip_to_next();
+  data::Batch convert(const data::Batch& decoded);
+  void find_good_rows(const data::Batch& decoded, std::int64_t first, std::vector<std::int64_t>& rows);
+  Schema record_schema();
+
+  SourceContext context_;
+  ColumnMap columns_;
+  std::shared_ptr<const Schema> schema_;     ///< Of `plan_`.
+  std::shared_ptr<const Schema> announced_;  ///< The last that the caller was given.
+  ColumnPlan plan_;
+
+  std::optional<SourceFile> file_;
+  std::optional<Schema> records_;
+  data::BatchStream stream_;
+  data::Batch waiting_;  ///< Decoded, and not yet given.
+  std::int64_t waiting_bytes_per_row_ = 0;
+  std::int64_t given_ = 0;
+  std::int64_t to_skip_ = 0;
+  EventMark mark_;
+  bool may_add_fields_ = false;
+};
+
+}  // namespace calve::ingest

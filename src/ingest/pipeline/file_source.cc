@@ -1,0 +1,303 @@
+#include "ingest/pipeline/file_source.h"
+
+#include <algorithm>
+#include <deque>
+#include <mutex>
+
+#include "base/system.h"
+#include "storage/location.h"
+
+namespace calve::ingest {
+namespace {
+
+/// How long a file must keep its size before a watching pipeline takes it.
+constexpr std::int64_t settle_ms = 50;
+constexpr std::int64_t least_poll_ms = 100;
+
+bool has_same_stamp(const storage::FileInfo& a, const storage::FileInfo& b) {
+  return a.size_bytes == b.size_bytes && a.modified_ms == b.modified_ms;
+}
+
+class FileSource final : public EventSource {
+ public:
+  FileSource(const SourceContext& context, const SourceStart& start)
+      : context_(context),
+        config_(context.config.source),
+        storage_(*context.storage),
+        watch_(start.watch),
+        events_(context) {
+    if (start.state) restore(decode_file_position(*start.state));
+    if (start.rewind_to)
+      rewind(start.rewind_to->empty() ? FileCursor{} : decode_file_cursor(*start.rewind_to));
+    const std::vector<SourceFile> files = list_source(storage_, context_.config);
+    if (!config_.archive.empty()) forget_archived();
+    resume_partial(files);
+    find_unread(files);
+    archive_below(cursor_.files);
+  }
+
+  Pulled pull(std::int64_t max_events) override {
+    if (!events_.is_open() && !open_next()) return {.idle = true};
+    Pulled pulled = events_.pull(max_events);
+    if (pulled.ends_file) check_unchanged(*current_);
+    const std::scoped_lock lock(mutex_);
+    if (pulled.ends_file || events_.events_given() > 0) record_progress(pulled.ends_file);
+    return pulled;
+  }
+
+  SourcePosition position() override {
+    const std::scoped_lock lock(mutex_);
+    FilePosition position{.cursor = cursor_, .last_event = last_event_};
+    for (const auto& [name, known] : read_) position.files.push_back(known.file);
+    std::ranges::sort(position.files, {}, &ReadFile::number);
+    has_news_ = false;
+    return {.state = encode(position), .cursor = encode(cursor_)};
+  }
+
+  bool has_news() override {
+    const std::scoped_lock lock(mutex_);
+    return has_news_;
+  }
+
+  void committed(const SourcePosition& position) override {
+    const std::scoped_lock lock(mutex_);
+    archive_below(decode_file_cursor(position.cursor).files);
+  }
+
+ private:
+  struct Known {
+    ReadFile file;
+    std::string path;  ///< Where the last listing had it.
+    bool listed = false;
+  };
+
+  void restore(FilePosition position) {
+    cursor_ = position.cursor;
+    last_event_ = std::move(position.last_event);
+    for (const ReadFile& file : position.files) read_[file.name] = {.file = file};
+  }
+
+  /// Makes the files after `cursor` unread again, bringing them back from the archive.
+  void rewind(const FileCursor& cursor) {
+    if (cursor == cursor_) return;
+    std::map<std::int64_t, std::string> names;
+    for (const auto& [name, known] : read_) names[known.file.number] = name;
+    for (const auto& [number, file] : list_archive(storage_, config_.archive)) {
+      if (number < cursor.files) continue;
+      names[number] = original_name(file);
+      move_file(storage_, file.info.path, storage::join_path(root_for(names[number]), names[number]));
+    }
+    std::erase_if(read_, [&](const auto& entry) { return entry.second.file.number >= cursor.files; });
+    const std::vector<SourceFile> files = list_source(storage_, context_.config);
+    const std::int64_t undone = cursor_.files + (cursor_.events > 0 ? 1 : 0) - cursor.files;
+    cursor_ = {.files = cursor.files};
+    last_event_.clear();
+    for (auto entry = names.lower_bound(cursor.files); entry != names.end(); ++entry) {
+      const SourceFile* file = find_by_name(files, entry->second);
+      if (file == nullptr) continue;
+      if (entry->first == cursor.files && cursor.events > 0) {
+        cursor_.events = cursor.events;
+        read_[file->name] = {.file = describe(*file)};
+      }
+      queue_.push_back(*file);
+    }
+    if (const std::int64_t missing = undone - std::ssize(queue_); missing > 0) {
+      context_.resources.warn(
+          cat(missing, " of the ", undone,
+              " files that the rollback undid are no longer in the source, and are not read again"));
+    }
+    if (cursor_.events > 0) {
+      queue_.pop_front();
+    } else if (cursor.events > 0) {
+      ++cursor_.files;  // Its first events are in the table, so it keeps its number.
+    }
+  }
+
+  [[nodiscard]] std::string root_for(const std::string& name) const {
+    const bool is_one_file = config_.path.ends_with(cat('/', name));
+    return is_one_file ? config_.path.substr(0, config_.path.size() - name.size() - 1)
+                       : cat(fixed_part(config_.path));
+  }
+
+  static const SourceFile* find_by_name(const std::vector<SourceFile>& files, const std::string& name) {
+    const auto found = std::ranges::lower_bound(files, name, {}, &SourceFile::name);
+    return found != files.end() && found->name == name ? &*found : nullptr;
+  }
+
+  /// The last position was committed before its files were archived. A file that has one of their
+  /// names now is a new one, unless a crash came between the copy and the removal.
+  void forget_archived() {
+    std::erase_if(read_, [&](const auto& entry) {
+      const ReadFile& file = entry.second.file;
+      if (file.number >= cursor_.files || !storage_.stat(archive_path(config_.archive, file))) return false;
+      const std::optional<storage::FileInfo> now =
+          storage_.stat(storage::join_path(root_for(file.name), file.name));
+      return !now || now->size_bytes != file.size_bytes || now->modified_ms != file.modified_ms;
+    });
+  }
+
+  /// The file may have been mended beyond what was read: the mark of the last event tells.
+  void resume_partial(const std::vector<SourceFile>& files) {
+    if (cursor_.events == 0) return;
+    const auto entry = std::ranges::find_if(
+        read_, [&](const auto& known) { return known.second.file.number == cursor_.files; });
+    if (entry == read_.end())
+      fail("the pipeline's position is damaged: it lacks the file that was being read");
+    const SourceFile* file = find_by_name(files, entry->first);
+    if (file == nullptr) {
+      context_.resources.warn(cat(quote(entry->first), " has left the source, and only its first ",
+                                  cursor_.events, " events were read"));
+      read_.erase(entry);
+      cursor_ = {.files = cursor_.files + 1};
+      last_event_.clear();
+      return;
+    }
+    current_ = *file;
+    entry->second.file = current_record_ = describe(*file);
+    events_.open(*file, cursor_.events, last_event_);
+  }
+
+  ReadFile describe(const SourceFile& file) {
+    return {.name = file.name,
+            .number = cursor_.files,
+            .size_bytes = file.info.size_bytes,
+            .modified_ms = file.info.modified_ms,
+            .fingerprint = fingerprint_of(storage_, file.info)};
+  }
+
+  /// Also notes which of the files that were read are still there.
+  std::vector<SourceFile> find_unread(std::vector<SourceFile> files) {
+    for (auto& [name, known] : read_) known.listed = false;
+    std::erase_if(files, [&](const SourceFile& file) {
+      const auto entry = read_.find(file.name);
+      if (entry == read_.end()) return false;
+      Known& known = entry->second;
+      if (!is_same_file(storage_, known.file, file.info)) {
+        if (known.file.gone || config_.read_changed_again) return false;
+        bad_input(
+            quote(file.info.path),
+            " has changed since it was read; rename it to have all of it read as a new "
+            "file, remove it, or set 'source.on-change: read-again'. Producers should write under a name "
+            "that starts with '.', and rename the file when it is complete");
+      }
+      known.file.modified_ms = file.info.modified_ms;
+      known.file.gone = false;
+      known.path = file.info.path;
+      return known.listed = true;
+    });
+    for (auto& [name, known] : read_) {
+      if (!known.listed && !std::exchange(known.file.gone, true)) has_news_ = true;
+    }
+    return files;
+  }
+
+  std::vector<SourceFile> list_unread() {
+    // Archiving between the listing and the comparison would make a file look new.
+    const std::scoped_lock lock(mutex_);
+    return find_unread(list_source(storage_, context_.config));
+  }
+
+  /// A listing may miss a file that arrives while it runs, and yet see a later one. So a second
+  /// listing decides, up to the last name that the first one saw.
+  void fill_queue() {
+    if (watch_ && steady_ms() < next_poll_ms_) return;
+    const std::int64_t start_ms = steady_ms();
+    const std::vector<SourceFile> first = list_unread();
+    next_poll_ms_ = start_ms + std::max(least_poll_ms, 10 * (steady_ms() - start_ms));
+    if (first.empty()) return;
+    if (watch_) sleep_ms(settle_ms);
+    for (SourceFile& file : list_unread()) {
+      if (file.name > first.back().name) break;
+      const SourceFile* before = find_by_name(first, file.name);
+      if (watch_ && before != nullptr && !has_same_stamp(before->info, file.info)) continue;
+      queue_.push_back(std::move(file));
+    }
+    next_poll_ms_ = 0;
+  }
+
+  bool open_next() {
+    if (queue_.empty()) fill_queue();
+    while (!queue_.empty()) {
+      SourceFile file = std::move(queue_.front());
+      queue_.pop_front();
+      // It may have waited long, behind the others.
+      const std::optional<storage::FileInfo> now = storage_.stat(file.info.path);
+      if (!now) {
+        if (queue_.empty()) fill_queue();
+        continue;
+      }
+      file.info = *now;
+      current_record_ = describe(file);
+      current_ = file;
+      events_.open(std::move(file));
+      return true;
+    }
+    return false;
+  }
+
+  void check_unchanged(const SourceFile& file) {
+    const std::optional<storage::FileInfo> now = storage_.stat(file.info.path);
+    if (now && !is_same_file(storage_, current_record_, *now)) {
+      bad_input(quote(file.info.path),
+                " changed while it was being read; start again once it is complete. Producers "
+                "should write under a name that starts with '.', and rename the file when it is complete");
+    }
+  }
+
+  void record_progress(bool finished) {
+    if (cursor_.events == 0) {
+      std::erase_if(read_, [](const auto& entry) { return entry.second.file.gone; });
+      read_[current_->name] = {.file = current_record_, .path = current_->info.path};
+    }
+    cursor_ =
+        finished ? FileCursor{.files = cursor_.files + 1} : FileCursor{cursor_.files, events_.events_given()};
+    last_event_ = finished ? EventMark{} : events_.last_mark();
+  }
+
+  void archive_below(std::int64_t number) {
+    if (config_.archive.empty()) return;
+    std::erase_if(read_, [&](const auto& entry) {
+      const Known& known = entry.second;
+      if (known.file.number >= number || known.file.gone) return false;
+      const std::optional<storage::FileInfo> now = storage_.stat(known.path);
+      // One that has changed is left for the next listing to deal with.
+      if (now && !is_same_file(storage_, known.file, *now)) return false;
+      if (now) move_file(storage_, known.path, archive_path(config_.archive, known.file));
+      return true;
+    });
+  }
+
+  SourceContext context_;
+  const FileSourceConfig& config_;
+  storage::Storage& storage_;
+  bool watch_;
+  FileEvents events_;
+  std::deque<SourceFile> queue_;
+  std::optional<SourceFile> current_;
+  ReadFile current_record_;
+  std::int64_t next_poll_ms_ = 0;
+
+  std::mutex mutex_;  ///< For `read_`, which `committed` changes.
+  std::map<std::string, Known> read_;
+  FileCursor cursor_;
+  EventMark last_event_;
+  bool has_news_ = false;
+};
+
+}  // namespace
+
+void check_source_exists(const PipelineConfig& config, storage::Storage& storage, bool once,
+                         const Resources& resources) {
+  const std::string_view folder = fixed_part(config.source.path);
+  if (!storage::local_path(folder) || storage.stat(folder)) return;
+  const std::string problem = cat("there is no file or folder ", quote(folder));
+  if (once && config.source.archive.empty()) config.top["source"]["path"].refuse(problem);
+  // A single file may be missing because it has been archived.
+  resources.warn(once ? problem : cat(problem, " yet; waiting for it"));
+}
+
+std::unique_ptr<EventSource> open_file_source(const SourceContext& context, const SourceStart& start) {
+  return std::make_unique<FileSource>(context, start);
+}
+
+}  // namespace calve::ingest

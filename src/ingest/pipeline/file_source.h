@@ -1,0 +1,32 @@
+// The source that watches a folder.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "ingest/pipeline/file_events.h"
+#include "ingest/pipeline/source.h"
+
+namespace calve::ingest {
+
+struct SourceStart {
+  std::optional<std::string> state;  ///< Empty: nothing has been read.
+  /// Winds the state back to this cursor; an empty text is the beginning.
+  std::optional<std::string> rewind_to;
+  bool watch = false;  ///< More may come, so a file that is still growing is waited for.
+};
+
+/// A path that names nothing is probably misspelt: an error for a single run, and else a warning.
+void check_source_exists(const PipelineConfig& config, storage::Storage& storage, bool once,
+                         const Resources& resources);
+
+[[nodiscard]] std::unique_ptr<EventSource> open_file_source(const SourceContext& context,
+                                                            const SourceStart& start);
+
+/// All that `state` covers, again and in the same order, from the folder and the archive. Throws
+/// `bad_input` if some of it is gone or changed, unless `force` is set.
+[[nodiscard]] std::unique_ptr<EventSource> replay_files(const SourceContext& context,
+                                                        const std::string& state, bool force);
+
+}  // namespace calve::ingest

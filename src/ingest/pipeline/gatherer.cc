@@ -1,0 +1,81 @@
+#include "ingest/pipeline/gatherer.h"
+
+#include <arrow/record_batch.h>
+
+#include <chrono>
+
+#include "base/system.h"
+
+namespace calve::ingest {
+namespace {
+
+constexpr std::int64_t nap_ms = 20;
+constexpr std::chrono::milliseconds tick{250};
+
+bool reaches(std::int64_t value, std::int64_t limit) { return limit > 0 && value >= limit; }
+
+}  // namespace
+
+Gatherer::Gatherer(EventSource& source, GatherOptions options)
+    : source_(source), options_(std::move(options)), last_cut_ms_(steady_ms()) {
+  start();
+}
+
+Gatherer::~Gatherer() {
+  abandoned_ = true;
+  if (next_.valid()) next_.wait();
+}
+
+void Gatherer::start() {
+  next_ = std::async(std::launch::async, [this] { return gather(); });
+}
+
+std::optional<Gathered> Gatherer::next(const std::function<void()>& while_waiting) {
+  while (next_.wait_for(tick) != std::future_status::ready) while_waiting();
+  std::optional<Gathered> gathered = next_.get();
+  if (gathered) start();
+  return gathered;
+}
+
+std::optional<Gathered> Gatherer::gather() {
+  const CheckpointLimits& limits = options_.limits;
+  Gathered gathered{.schema = schema_};
+  std::int64_t files = 0;
+  std::int64_t bytes_held = 0;
+  std::int64_t first_event_ms = 0;
+  const auto has_progress = [&] { return gathered.rows > 0 || files > 0; };
+  while (!abandoned_ && !options_.should_stop()) {
+    const std::int64_t start_ms = steady_ms();
+    if (!has_progress()) first_event_ms = start_ms;
+    Pulled pulled = source_.pull(limits.rows > 0 ? limits.rows - gathered.rows : INT64_MAX);
+    if (pulled.idle) {
+      const bool is_due = has_progress() && steady_ms() - last_cut_ms_ >= limits.idle_ms();
+      if (options_.once || options_.commit_at_start || is_due) break;
+      sleep_ms(nap_ms);
+      continue;
+    }
+    gathered.busy_ms += steady_ms() - start_ms;
+    schema_ = pulled.schema;
+    if (gathered.rows > 0 && gathered.schema != schema_) break;
+    gathered.schema = schema_;
+    if (pulled.events) {
+      gathered.rows += pulled.events->num_rows();
+      gathered.events.push_back(std::move(pulled.events));
+    }
+    gathered.bytes_read += pulled.bytes_read;
+    bytes_held += pulled.bytes_held;
+    files += pulled.ends_file ? 1 : 0;
+    if (reaches(gathered.rows, limits.rows) || reaches(files, limits.files) ||
+        reaches(bytes_held, options_.budget_bytes) ||
+        (has_progress() && reaches(steady_ms() - first_event_ms, limits.every_ms))) {
+      break;
+    }
+  }
+  const bool must_commit = std::exchange(options_.commit_at_start, false);
+  if (abandoned_ || !(has_progress() || must_commit || source_.has_news())) return {};
+  gathered.position = source_.position();
+  last_cut_ms_ = steady_ms();
+  return gathered;
+}
+
+}  // namespace calve::ingest

@@ -1,0 +1,57 @@
+// Cutting a source's events into checkpoints.
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <functional>
+#include <future>
+#include <optional>
+#include <vector>
+
+#include "ingest/pipeline/config.h"
+#include "ingest/pipeline/source.h"
+
+namespace calve::ingest {
+
+struct Gathered {
+  std::shared_ptr<const Schema> schema;  ///< Null if the source has not yet given one.
+  std::vector<data::Batch> events;
+  SourcePosition position;
+  std::int64_t rows = 0;
+  std::int64_t bytes_read = 0;
+  std::int64_t busy_ms = 0;  ///< Spent gathering, and not waiting for input.
+};
+
+struct GatherOptions {
+  CheckpointLimits limits;
+  std::int64_t budget_bytes = 0;
+  bool once = false;
+  bool commit_at_start = false;  ///< The first checkpoint is given even if it has nothing.
+  std::function<bool()> should_stop;
+};
+
+/// Gathers the next checkpoint on a thread of its own while the caller writes the last one.
+class Gatherer {
+ public:
+  Gatherer(EventSource& source, GatherOptions options);
+  ~Gatherer();
+  Gatherer(const Gatherer&) = delete;
+  Gatherer& operator=(const Gatherer&) = delete;
+
+  /// Nothing once the source is drained, under `once`, or after a stop. It calls `while_waiting` a few
+  /// times a second, and throws what the source threw.
+  [[nodiscard]] std::optional<Gathered> next(const std::function<void()>& while_waiting);
+
+ private:
+  void start();
+  std::optional<Gathered> gather();
+
+  EventSource& source_;
+  GatherOptions options_;
+  std::shared_ptr<const Schema> schema_;
+  std::int64_t last_cut_ms_;
+  std::atomic<bool> abandoned_ = false;
+  std::future<std::optional<Gathered>> next_;
+};
+
+}  // namespace calve::ingest

@@ -1,0 +1,32 @@
+// A hash table from the values of some columns to a row's number, for joins.
+#pragma once
+
+#include <absl/container/flat_hash_map.h>
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "data/batch.h"
+
+namespace calve::ingest {
+
+/// The columns are primitive, and have the same types in every call, except that an int may have been
+/// widened. A key that has a null matches nothing. Its const members are thread-safe.
+class KeyMap {
+ public:
+  /// Numbers the rows on from those added before. Returns, for each row, the number of the first one
+  /// with its key, or null.
+  data::Column add(const std::vector<data::Column>& columns);
+  /// For each row, that number as an int64, or null.
+  [[nodiscard]] data::Column find(const std::vector<data::Column>& columns) const;
+  [[nodiscard]] std::int64_t memory_bytes() const;
+
+ private:
+  absl::flat_hash_map<std::int64_t, std::int64_t> by_number_;  ///< For a single integer.
+  absl::flat_hash_map<std::string, std::int64_t> by_bytes_;
+  std::int64_t rows_ = 0;
+  std::int64_t key_bytes_ = 0;
+};
+
+}  // namespace calve::ingest

@@ -1,0 +1,39 @@
+// Joins against dimensions that are held in memory.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <vector>
+
+#include "ingest/pipeline/config.h"
+
+namespace calve::ingest {
+
+/// A lookup may join on a column that an earlier one fills. The configuration must outlive it.
+class Lookups {
+ public:
+  /// Loads every dimension. Throws `bad_input` if one does not suit the table.
+  Lookups(const PipelineConfig& config, const Schema& table, catalog::CatalogPtr catalog,
+          storage::StoragePtr storage, Resources resources);
+  ~Lookups();
+  Lookups(const Lookups&) = delete;
+  Lookups& operator=(const Lookups&) = delete;
+
+  /// Loads again the dimensions that have changed. Not while an enrichment is being computed.
+  void refresh();
+  /// None if there are no lookups. They refer to this object.
+  [[nodiscard]] std::vector<Enrichment> enrichments() const;
+  [[nodiscard]] std::int64_t memory_bytes() const;
+
+ private:
+  struct Dimension;
+  void load_files(Dimension& dimension);
+  void load_table(Dimension& dimension);
+
+  catalog::CatalogPtr catalog_;
+  storage::StoragePtr storage_;
+  Resources resources_;
+  std::vector<Dimension> dimensions_;
+};
+
+}  // namespace calve::ingest
