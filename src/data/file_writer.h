@@ -28,6 +28,14 @@ class FileWriter {
   [[nodiscard]] virtual ContentFile finish() = 0;
 };
 
+/// How many rows to write next, on the way from `used_bytes` to `limit_bytes`. Rows are taken to need as
+/// much room as they do in memory, so the limit is approached in steps and overshot by little.
+[[nodiscard]] constexpr std::int64_t rows_to_fill(std::int64_t limit_bytes, std::int64_t used_bytes,
+                                                  std::int64_t row_bytes) {
+  const std::int64_t room = limit_bytes - used_bytes;
+  return ((room > limit_bytes / 16 ? room : limit_bytes / 16) / row_bytes) + 1;
+}
+
 /// Under the table's `write.orc.*` and `write.avro.*`. They refuse by name a type that they cannot carry.
 [[nodiscard]] std::unique_ptr<FileWriter> make_orc_writer(std::unique_ptr<storage::OutputFile> file,
                                                           const Schema& schema, const Properties& properties);

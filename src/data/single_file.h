@@ -20,7 +20,8 @@ struct FileLayout;
 [[nodiscard]] std::shared_ptr<const FileLayout> make_file_layout(const WritePlan& plan, Content content);
 
 /// A path that is new at each call, under `write.data.path` and `write.object-storage.*`. It ends in
-/// `suffix`, such as `-deletes.puffin`, or else in what suits the layout. Null: in no partition's folder.
+/// `suffix`, such as `-deletes.puffin`, or else in what suits the layout. It lies in the
+/// partition's folder if that is of the plan's spec.
 [[nodiscard]] std::string new_file_path(const FileLayout& layout, const Partition* partition,
                                         std::string_view suffix = {});
 

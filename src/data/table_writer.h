@@ -24,7 +24,7 @@ struct Placement {
 };
 
 struct WriterOptions {
-  /// Called for every row, on any thread; for one file in order, and never twice at once.
+  /// Called for every row, on any thread: for one file in order, for different files perhaps at once.
   std::function<void(const Placement&)> on_placed;
   /// Stands in for the plan's sort order: a binary column whose bytes order the rows. Thread-safe.
   std::function<Column(const arrow::RecordBatch&)> sort_key;

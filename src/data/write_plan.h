@@ -23,6 +23,9 @@ struct WritePlan {
 [[nodiscard]] WritePlan make_write_plan(const TableMetadata& table, const Properties& overrides = {},
                                         std::optional<int> spec_id = {});
 
+/// `write.target-file-size-bytes`.
+[[nodiscard]] std::int64_t target_file_bytes(const Properties& properties);
+
 /// In version 3, appends `_row_id` and `_last_updated_sequence_number` to the schema, for rows that
 /// are copied or updated. Null in either means that the commit assigns it.
 [[nodiscard]] WritePlan with_lineage(WritePlan plan);

@@ -1,0 +1,67 @@
+// Work that has been handed to other threads, for the one thread that must not run too far ahead of it.
+#pragma once
+
+#include <atomic>
+#include <condition_variable>
+#include <cstdint>
+#include <exception>
+#include <mutex>
+
+namespace calve::data {
+
+/// Thread-safe. Weights are positive, in any unit. It may be destroyed as soon as `drain` returns.
+class Backlog {
+ public:
+  void add(std::int64_t weight) {
+    const std::scoped_lock lock(mutex_);
+    weight_ += weight;
+  }
+
+  void remove(std::int64_t weight) {
+    const std::scoped_lock lock(mutex_);
+    weight_ -= weight;
+    if (weight_ <= wake_at_) changed_.notify_all();
+  }
+
+  /// Does the work unless other work has failed or been given up, and keeps the first exception.
+  template <typename Work>
+  void attempt(Work&& work) noexcept {
+    if (stopped_) return;
+    try {
+      work();
+    } catch (...) {
+      const std::scoped_lock lock(mutex_);
+      if (!error_) error_ = std::current_exception();
+      stopped_ = true;
+    }
+  }
+
+  /// Until no more than `weight` is left. Then throws the exception, if there is one.
+  void wait(std::int64_t weight = 0) {
+    std::unique_lock lock(mutex_);
+    wait(lock, weight);
+    if (error_) std::rethrow_exception(error_);
+  }
+
+  /// Gives up what has not started, and waits for the rest.
+  void drain() noexcept {
+    stopped_ = true;
+    std::unique_lock lock(mutex_);
+    wait(lock, 0);
+  }
+
+ private:
+  void wait(std::unique_lock<std::mutex>& lock, std::int64_t weight) {
+    wake_at_ = weight > wake_at_ ? weight : wake_at_;
+    changed_.wait(lock, [&] { return weight_ <= weight; });
+  }
+
+  std::mutex mutex_;
+  std::condition_variable changed_;
+  std::int64_t weight_ = 0;
+  std::int64_t wake_at_ = 0;
+  std::exception_ptr error_;
+  std::atomic<bool> stopped_ = false;
+};
+
+}  // namespace calve::data

@@ -1,0 +1,26 @@
+// Copying chosen rows of several batches into one.
+#pragma once
+
+#include <cstdint>
+#include <span>
+
+#include "base/resources.h"
+#include "data/batch.h"
+
+namespace calve::data {
+
+struct RowRef {
+  std::uint32_t batch = 0;
+  std::uint32_t row = 0;
+};
+
+/// The batches have one schema, in Calve's own types, and there is at least one. With a pool, the columns
+/// are copied in parallel.
+[[nodiscard]] Batch gather(std::span<const Batch> batches, std::span<const RowRef> rows,
+                           ThreadPool* pool = nullptr);
+
+/// The size of the values themselves; a slice counts only its own.
+[[nodiscard]] std::int64_t used_bytes(const arrow::ArrayData& column);
+[[nodiscard]] std::int64_t used_bytes(const arrow::RecordBatch& batch);
+
+}  // namespace calve::data

@@ -1,0 +1,116 @@
+#include "data/parquet_write/dictionary.h"
+
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
+#include <algorithm>
+#include <array>
+
+namespace calve::data::parquet_write {
+namespace {
+
+constexpr std::size_t longest_inline = 15;
+
+constexpr auto low_bytes = [] {
+  std::array<UInt128, longest_inline + 1> masks{};
+  for (std::size_t i = 0; i < masks.size(); ++i) masks[i] = (UInt128{1} << (8 * i)) - 1;
+  return masks;
+}();
+
+}  // namespace
+
+std::size_t Dictionary::first_slot(Key key) const {
+  const UInt128 product = UInt128{key.low ^ 0x2d358dccaa6c78a5U} * (key.high ^ 0x8bb84b93962eacc9U);
+  const auto mixed = static_cast<std::uint64_t>(product) ^ static_cast<std::uint64_t>(product >> 64);
+  return (mixed * 0x9e3779b97f4a7c15U) >> (64 - bits_);
+}
+
+void Dictionary::resize(int bits) {
+  bits_ = bits;
+  slots_.assign(std::size_t{1} << bits, 0);
+  for (std::size_t i = 0; i < keys_.size(); ++i) {
+    std::size_t slot = first_slot(keys_[i]);
+    while (slots_[slot] != 0) slot = (slot + 1) & (slots_.size() - 1);
+    slots_[slot] = i + 1;
+  }
+}
+
+std::uint32_t Dictionary::insert(Key key, std::string_view value, std::size_t slot) {
+  keys_.push_back(key);
+  entries_.append(value);
+  slots_[slot] = keys_.size();
+  // A second probe is a mispredicted branch, so tables that fit the cache are kept nearly empty.
+  if (keys_.size() * (bits_ < 16 ? 16 : 4) > slots_.size()) resize(bits_ + (bits_ < 15 ? 2 : 1));
+  return keys_.size() - 1;
+}
+
+template <typename IsSame>
+inline std::uint32_t Dictionary::find(Key key, std::string_view value, const IsSame& is_same) {
+  for (std::size_t slot = first_slot(key);; slot = (slot + 1) & (slots_.size() - 1)) {
+    const std::uint32_t entry = slots_[slot];
+    if (entry == 0) return insert(key, value, slot);
+    const Key& found = keys_[entry - 1];
+    if (found.low == key.low && found.high == key.high && is_same(entry - 1)) return entry - 1;
+  }
+}
+
+template <typename Integer>
+void Dictionary::encode_numbers(const LeafValues& values, std::uint32_t* indices) {
+  const char* value = values.data;
+  for (std::int64_t i = 0; i < values.count; ++i, value += sizeof(Integer)) {
+    indices[i] = find({load_little_endian<Integer>(value), 0}, {value, sizeof(Integer)},
+                      [](std::uint32_t) { return true; });
+  }
+}
+
+void Dictionary::encode_bytes(const LeafValues& values, std::uint32_t* indices) {
+  const std::string_view last = values[values.count - 1];
+  const char* const limit = last.data() + last.size();
+  for (std::int64_t i = 0; i < values.count; ++i) {
+    const std::string_view value = values[i];
+    if (value.size() > longest_inline) {
+      indices[i] = find({XXH3_64bits(value.data(), value.size()), UINT64_MAX}, value,
+                        [&](std::uint32_t entry) { return entries_.view()[entry] == value; });
+      continue;
+    }
+    // Loading past the value and masking spares a branch on its length.
+    UInt128 bytes = 0;
+    if (limit - value.data() >= 16) {
+      bytes = load_little_endian<UInt128>(value.data()) & low_bytes[value.size()];
+    } else {
+      UInt128 copied = 0;
+      std::copy_n(value.data(), value.size(), reinterpret_cast<char*>(&copied));
+      bytes = copied;
+    }
+    const Key key{static_cast<std::uint64_t>(bytes),
+                  static_cast<std::uint64_t>(bytes >> 64) | (value.size() << 56)};
+    indices[i] = find(key, value, [](std::uint32_t) { return true; });
+  }
+}
+
+void Dictionary::encode(const LeafValues& values, std::uint32_t* indices) {
+  if (values.count == 0) return;
+  if (slots_.empty()) resize(8);
+  if (values.width == 4) {
+    encode_numbers<std::uint32_t>(values, indices);
+  } else if (values.width == 8) {
+    encode_numbers<std::uint64_t>(values, indices);
+  } else {
+    encode_bytes(values, indices);
+  }
+}
+
+void Dictionary::seal(std::int64_t count) {
+  entries_.truncate(count);
+  PlainValues tight = entries_;
+  std::swap(entries_, tight);
+  keys_ = std::vector<Key>();
+  slots_ = std::vector<std::uint32_t>();
+}
+
+std::int64_t Dictionary::memory_bytes() const {
+  return entries_.memory_bytes() + (keys_.capacity() * sizeof(Key)) +
+         (slots_.capacity() * sizeof(std::uint32_t));
+}
+
+}  // namespace calve::data::parquet_write
