@@ -28,45 +28,43 @@ Int96 int96_at(const arrow::ArrayData& data, std::int64_t row) {
   return {load_little_endian<std::int64_t>(bytes), load_little_endian<std::int32_t>(bytes + 8)};
 }
 
-[[noreturn]] void refuse(std::string_view column, Int96 value, std::string_view reason) {
-  bad_input("column ", quote(column), " has an INT96 timestamp on ",
-            format_date(value.julian_day - julian_day_of_epoch), " that ", reason,
-            "; write the file again with 64-bit timestamps");
+[[noreturn]] void refuse(Int96 value, std::string_view reason) {
+  bad_input("it has an INT96 timestamp on ", format_date(value.julian_day - julian_day_of_epoch), " that ",
+            reason, "; write the file again with 64-bit timestamps");
 }
 
-std::int64_t ticks_of(Int96 value, Int96Unit unit, std::string_view column) {
+std::int64_t ticks_of(Int96 value, Int96Unit unit) {
   if (unit == Int96Unit::nanos) {
     const Int128 nanos =
         (Int128{value.julian_day - julian_day_of_epoch} * micros_per_day * 1000) + value.nanos;
-    if (nanos != static_cast<std::int64_t>(nanos)) refuse(column, value, "nanoseconds cannot hold");
+    if (nanos != static_cast<std::int64_t>(nanos)) refuse(value, "nanoseconds cannot hold");
     return static_cast<std::int64_t>(nanos);
   }
   if (unit == Int96Unit::micros && value.nanos % 1000 != 0) {
-    refuse(column, value, "is finer than the microseconds of its first rows");
+    refuse(value, "is finer than the microseconds of its first rows");
   }
   const Int128 julian = (Int128{value.julian_day} * micros_per_day) + floor_div(value.nanos, 1000);
   const Int128 micros = julian - (Int128{julian_day_of_epoch} * micros_per_day);
   // Spark adds the Julian epoch in 64 bits, which wraps for its last 6,700 years. The cast undoes that.
   if (micros != static_cast<std::int64_t>(micros) && julian != static_cast<std::int64_t>(julian)) {
-    refuse(column, value, "microseconds cannot hold");
+    refuse(value, "microseconds cannot hold");
   }
   return static_cast<std::int64_t>(micros);
 }
 
 std::shared_ptr<arrow::ArrayData> convert(const std::shared_ptr<arrow::ArrayData>& data,
-                                          const std::shared_ptr<arrow::DataType>& type, Int96Unit unit,
-                                          std::string_view column) {
+                                          const std::shared_ptr<arrow::DataType>& type, Int96Unit unit) {
   if (data->type->Equals(*type)) return data;
   auto out = data->Copy();
   out->type = type;
   for (int i = 0; i < type->num_fields(); ++i) {
-    out->child_data[i] = convert(data->child_data[i], type->field(i)->type(), unit, column);
+    out->child_data[i] = convert(data->child_data[i], type->field(i)->type(), unit);
   }
   if (type->id() != arrow::Type::TIMESTAMP) return out;
   out->buffers[1] = unwrap(arrow::AllocateBuffer((data->offset + data->length) * 8));
   auto* ticks = out->GetMutableValues<std::int64_t>(1);
   for (std::int64_t row = 0; row < data->length; ++row) {
-    ticks[row] = data->IsValid(row) ? ticks_of(int96_at(*data, row), unit, column) : 0;
+    ticks[row] = data->IsValid(row) ? ticks_of(int96_at(*data, row), unit) : 0;
   }
   return out;
 }
@@ -104,8 +102,8 @@ std::shared_ptr<arrow::DataType> with_timestamps(const std::shared_ptr<arrow::Da
   return leaves.empty() ? type : retype(type, leaves, unit, next_leaf);
 }
 
-Column convert_int96(const Column& column, const arrow::Field& target, Int96Unit unit) {
-  return arrow::MakeArray(convert(column->data(), target.type(), unit, target.name()));
+Column convert_int96(const Column& column, const std::shared_ptr<arrow::DataType>& target, Int96Unit unit) {
+  return arrow::MakeArray(convert(column->data(), target, unit));
 }
 
 bool has_nanoseconds(const arrow::Array& column) {

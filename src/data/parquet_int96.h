@@ -3,7 +3,6 @@
 
 #include <memory>
 #include <span>
-#include <string_view>
 
 #include "data/batch.h"
 
@@ -23,8 +22,9 @@ enum class Int96Unit : std::uint8_t {
                                                                std::span<const int> leaves, Int96Unit unit);
 
 /// Converts a column with 12-byte values to the type that `with_timestamps` gave for it. A value that the
-/// unit cannot hold throws `bad_input`, naming the column.
-[[nodiscard]] Column convert_int96(const Column& column, const arrow::Field& target, Int96Unit unit);
+/// unit cannot hold throws `bad_input`.
+[[nodiscard]] Column convert_int96(const Column& column, const std::shared_ptr<arrow::DataType>& target,
+                                   Int96Unit unit);
 
 /// Whether a column whose one leaf has 12-byte values needs nanoseconds.
 [[nodiscard]] bool has_nanoseconds(const arrow::Array& column);

@@ -48,16 +48,6 @@ class Draft {
     return stored.epoch_on_branch && *stored.epoch_on_branch >= change.position->epoch;
   }
 
-  /// With the position deletes that are the file's alone.
-  void remove(const plan::FileTask& task) {
-    change.removed.push_back(task.file);
-    for (const auto& file : task.deletes) {
-      if (file->content == Content::position_deletes && only_target(*file) == task.file.path) {
-        change.removed.push_back(*file);
-      }
-    }
-  }
-
   WriteResult commit(std::int64_t rows_deleted) {
     // A change of no rows needs a snapshot only to carry something, or to be checked for conflicts.
     const bool carries_something = change.position || !change.wap_id.empty() || options_.from_snapshot ||
@@ -141,7 +131,7 @@ WriteResult change_rows(commit::OpenTable& table, const std::vector<std::string>
 
   Matches matches = find_rows(draft, filter, is_delete, resources);
   draft.change.filter = filter.files;
-  for (const plan::FileTask& task : matches.whole) draft.remove(task);
+  for (const plan::FileTask& task : matches.whole) draft.change.removed.push_back(task.file);
   if (is_delete && matches.partial.empty()) {
     // As in Java, dropping files by metadata does not mind the rows that others add meanwhile.
     if (matches.from_metadata && !options.isolation && !options.from_snapshot) {
@@ -153,7 +143,7 @@ WriteResult change_rows(commit::OpenTable& table, const std::vector<std::string>
   const data::WritePlan plan = data::make_write_plan(metadata);
   Tasks sources = is_delete ? Tasks() : std::move(matches.whole);
   for (const DeletedRows& rows : matches.partial) {
-    if (edit.copies_others) draft.remove(rows.task);
+    if (edit.copies_others) draft.change.removed.push_back(rows.task.file);
     if (edit.copies_others || !is_delete) sources.push_back(rows.task);
   }
   draft.change.added = rewrite_rows(draft.view, plan, std::move(sources), edit, resources);
