@@ -7,3 +7,4 @@ foreach(package Arrow ArrowCompute Parquet simdjson nlohmann_json roaring absl C
 endforeach()
 # Used as a header, with XXH_INLINE_ALL.
 find_path(XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
+find_library(ORC_LIBRARY orc REQUIRED)

@@ -17,7 +17,7 @@ calve_module(catalog USES codec storage LIBRARIES SQLite3::SQLite3)
 calve_module(plan USES codec storage)
 calve_module(commit USES plan catalog)
 calve_module(data USES plan LIBRARIES Arrow::arrow_shared ArrowCompute::arrow_compute_shared
-                                      Parquet::parquet_shared absl::flat_hash_map)
+                                      Parquet::parquet_shared ${ORC_LIBRARY} absl::flat_hash_map)
 calve_module(input USES data)
 calve_module(table USES input commit)
 calve_module(ingest USES table LIBRARIES yaml-cpp::yaml-cpp)
