@@ -2,7 +2,7 @@
 # Creates the environments that ./run works in. They live outside the checkout, each in a folder named
 # after the hash of its description, so that checkouts share them and an edited description makes a new one.
 
-CALVE_CACHE=${CALVE_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/calve}
+export CALVE_CACHE=${CALVE_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/calve}
 MICROMAMBA_VERSION=2.3.3-0
 MICROMAMBA_RELEASES=${MICROMAMBA_RELEASES:-https://github.com/mamba-org/micromamba-releases/releases/download}
 

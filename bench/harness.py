@@ -1,0 +1,105 @@
+"""What the benchmarks share: generated data, measured runs and reports."""
+
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from engines import Argument, Warehouse
+
+WORKLOADS = Path(__file__).resolve().parent / "workloads"
+
+
+@dataclass(frozen=True)
+class Context:
+    data: Path  # Kept between runs.
+    scratch: Path  # Removed after the benchmark.
+    scale: float = 1.0  # Of the data's size; the targets are set for 1.
+
+    def scaled(self, full_size: int) -> int:
+        return max(1, round(full_size * self.scale))
+
+    def cached(self, name: str, make: Callable[[Path], object]) -> Path:
+        """The folder `name`, which `make` fills the first time."""
+        folder = self.data / name
+        if not folder.exists():
+            self.data.mkdir(parents=True, exist_ok=True)
+            partial = Path(tempfile.mkdtemp(dir=self.data, prefix=".partial-"))
+            try:
+                make(partial)
+                partial.rename(folder)
+            finally:
+                shutil.rmtree(partial, ignore_errors=True)
+        return folder
+
+    def workload(self, generator: str, **options: int) -> Path:
+        """The output of a generator in workloads/: `workload("adstream", hours=24, per_hour=400_000)`."""
+        flags = [f"--{key.replace('_', '-')}={value}" for key, value in sorted(options.items())]
+        command = [sys.executable, str(WORKLOADS / f"{generator}.py"), *flags]
+        return self.cached(generator + "".join(flags), lambda out: measure([*command, out]))
+
+    def warehouse(self) -> Warehouse:
+        """A new, empty one."""
+        return Warehouse(Path(tempfile.mkdtemp(dir=self.scratch)))
+
+
+@dataclass(frozen=True)
+class Measured:
+    seconds: float
+    cpu_seconds: float
+    peak_mib: float
+    output: str
+
+
+# A child's peak memory starts at that of the process that forked it, so a small one does the forking.
+LAUNCHER = """
+import os, sys
+_, status, usage = os.wait4(os.spawnvp(os.P_NOWAIT, sys.argv[1], sys.argv[1:]), 0)
+print("\\n", usage.ru_utime + usage.ru_stime, usage.ru_maxrss, end="")
+sys.exit(os.waitstatus_to_exitcode(status))
+"""
+
+
+def measure(command: Sequence[Argument], env: Mapping[str, str] | None = None) -> Measured:
+    """Runs a program, which must succeed."""
+    words = [sys.executable, "-IS", "-c", LAUNCHER, *map(str, command)]
+    start = time.perf_counter()
+    done = subprocess.run(words, env={**os.environ, **(env or {})}, capture_output=True, text=True)
+    seconds = time.perf_counter() - start
+    if done.returncode != 0:
+        raise RuntimeError(f"{command} exited with {done.returncode}:\n{done.stderr}")
+    output, _, usage = done.stdout.rpartition("\n")
+    cpu_seconds, peak_kib = map(float, usage.split())
+    return Measured(seconds, cpu_seconds, peak_kib / 1024, output)
+
+
+@dataclass
+class Report:
+    """Markdown, printed as it comes, and the targets that were missed."""
+
+    missed: list[str] = field(default_factory=list)
+
+    def note(self, text: str) -> None:
+        print(f"{text}\n", flush=True)
+
+    def table(self, header: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
+        def line(cells: Sequence[object]) -> str:
+            return "| " + " | ".join(f"{c:,.2f}" if isinstance(c, float) else str(c) for c in cells) + " |"
+
+        self.note("\n".join([line(header), "|" + "---|" * len(header), *map(line, rows)]))
+
+    def at_least(self, what: str, measured: float, target: float) -> None:
+        self._judge(f"{what}: {measured:,.2f}, target at least {target:g}", measured >= target)
+
+    def at_most(self, what: str, measured: float, target: float) -> None:
+        self._judge(f"{what}: {measured:,.2f}, target at most {target:g}", measured <= target)
+
+    def _judge(self, text: str, met: bool) -> None:
+        self.note(f"- {text} ({'met' if met else 'MISSED'})")
+        if not met:
+            self.missed.append(text)
