@@ -22,8 +22,7 @@ std::string checksum_name(std::string_view path) { return cat('.', storage::file
 /// Whether `written`, which is version `number`, led to `current`.
 Outcome judge_by_history(const TableMetadata& base, const TableMetadata& written, std::int64_t number,
                          const TableMetadata& current) {
-  if (current.uuid != written.uuid && !current.uuid.empty() && !written.uuid.empty())
-    return Outcome::lost_race;
+  if (current.uuid != written.uuid) return Outcome::unknown;
   for (const MetadataLogEntry& entry : current.metadata_log) {
     if (hadoop_version(entry.path) != number) continue;
     return entry.timestamp_ms == written.last_updated_ms ? Outcome::committed : Outcome::lost_race;
