@@ -7,6 +7,7 @@
 #include <parquet/schema.h>
 
 #include <algorithm>
+#include <atomic>
 
 #include "base/error.h"
 #include "base/text.h"
@@ -21,7 +22,24 @@ constexpr std::int64_t whole_file_bytes = 256 << 10;  // Up to here, a file take
 constexpr std::int64_t min_batch_bytes = 256 << 10;
 constexpr std::int64_t max_batch_bytes = 4 << 20;
 
+/// Arrow reports a failed read just as it does damage, so this keeps them apart.
+struct WatchedFile final : storage::InputFile {
+  std::int64_t size() const override { return inner->size(); }
+  void read_at(std::int64_t offset, std::span<char> out) const override {
+    try {
+      inner->read_at(offset, out);
+    } catch (...) {
+      has_failed = true;
+      throw;
+    }
+  }
+
+  std::shared_ptr<storage::InputFile> inner;
+  mutable std::atomic<bool> has_failed = false;
+};
+
 struct Source : ParquetSource {
+  std::shared_ptr<WatchedFile> stored = std::make_shared<WatchedFile>();
   std::string path;
   ParquetUse use = ParquetUse::input;
 };
@@ -29,16 +47,19 @@ struct Source : ParquetSource {
 /// Runs `work`, and puts the file's name in what it throws.
 template <typename Work>
 auto naming(const Source& source, Work work) {
-  const ErrorCode damage = source.use == ParquetUse::input ? ErrorCode::bad_input : ErrorCode::failed;
+  const auto damage = [&] {
+    return source.use == ParquetUse::input && !source.stored->has_failed ? ErrorCode::bad_input
+                                                                         : ErrorCode::failed;
+  };
   const auto message = [&](const std::exception& error) {
     return cat("cannot read the Parquet file ", quote(source.path), ": ", printable(trim(error.what())));
   };
   try {
     return work();
   } catch (const Error& error) {
-    throw_error(error.code() == ErrorCode::bad_input ? damage : error.code(), message(error));
+    throw_error(error.code() == ErrorCode::bad_input ? damage() : error.code(), message(error));
   } catch (const parquet::ParquetException& error) {
-    throw_error(damage, message(error));
+    throw_error(damage(), message(error));
   }
 }
 
@@ -115,7 +136,8 @@ std::shared_ptr<ParquetReader> open_parquet(std::shared_ptr<storage::InputFile> 
   source->pool = resources.pool;
   source->batch_bytes = std::clamp(resources.memory_bytes / 16, min_batch_bytes, max_batch_bytes);
   const std::int64_t size_bytes = file->size();
-  source->file = as_arrow(std::move(file));
+  source->stored->inner = std::move(file);
+  source->file = as_arrow(source->stored);
   return naming(*source, [&] {
     if (size_bytes <= whole_file_bytes) {
       source->file = std::make_shared<arrow::io::BufferReader>(unwrap(source->file->ReadAt(0, size_bytes)));

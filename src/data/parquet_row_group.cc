@@ -100,9 +100,8 @@ bool is_flat(const parquet::SchemaDescriptor& schema, int leaf) {
   return schema.GetColumnRoot(leaf)->is_primitive() && schema.Column(leaf)->max_repetition_level() == 0;
 }
 
-/// The storage's own errors come through Arrow as they were. Any other failure is damage.
 void check_decoded(const arrow::Status& status) {
-  if (status.detail() || status.IsOutOfMemory()) throw_status(status);
+  if (status.IsOutOfMemory()) throw_status(status);
   if (!status.ok()) bad_input(status.message());
 }
 
@@ -152,6 +151,8 @@ class RowGroupDecoder {
         if (!array || array->length() != rows) bad_input("it has fewer values than its row group has rows");
       } catch (const Error& error) {
         throw_error(error.code(), cat("column ", quote(column.field->name()), ": ", error.what()));
+      } catch (const parquet::ParquetException& error) {
+        bad_input("column ", quote(column.field->name()), ": ", error.what());
       }
     };
     if (in_parallel) {
@@ -206,18 +207,8 @@ class RowGroupDecoder {
         !arrow::is_binary_like(column.field->type()->id())) {
       return false;
     }
-    column.next = [values = decode_strings(file_->parquet_reader()->RowGroup(part)->GetColumnPageReader(leaf),
-                                           *schema.Column(leaf),
-                                           column.field->type())](std::int64_t rows) mutable -> Column {
-      try {
-        return values(rows);
-      } catch (const parquet::ParquetStatusException& error) {
-        check_decoded(error.status());
-        throw;
-      } catch (const parquet::ParquetException& error) {
-        bad_input(error.what());
-      }
-    };
+    column.next = decode_strings(file_->parquet_reader()->RowGroup(part)->GetColumnPageReader(leaf),
+                                 *schema.Column(leaf), column.field->type());
     return true;
   }
 
