@@ -9,6 +9,7 @@
 
 #include "base/system.h"
 #include "base/text.h"
+#include "codec/json.h"
 #include "commit/change.h"
 #include "data/conform.h"
 #include "data/table_writer.h"
@@ -26,19 +27,6 @@ constexpr std::string_view letter_columns =
     "string, record_bytes binary";
 
 std::string as_text(const std::string& bytes) { return is_utf8(bytes) ? bytes : printable(bytes); }
-
-std::string json_string(const std::string& bytes) {
-  std::string out = "\"";
-  for (const char letter : as_text(bytes)) {
-    if (letter == '"' || letter == '\\') out += '\\';
-    if (static_cast<unsigned char>(letter) < 0x20) {
-      out += cat("\\u00", to_hex({&letter, 1}));
-    } else {
-      out += letter;
-    }
-  }
-  return out + '"';
-}
 
 data::Batch to_batch(const std::vector<input::BadRecord>& records, const std::string& pipeline) {
   arrow::StringBuilder files;
@@ -121,15 +109,15 @@ void DeadLetters::write_waiting() {
 
 void DeadLetters::write_to_folder() {
   const std::int64_t time_ms = now_ms();
-  const std::string start =
-      cat(R"({"version":)", letter_version, R"(,"pipeline":)", json_string(config_.name),
-          R"(,"rejected_at":)", json_string(to_text(time_ms * 1000, primitive(TypeId::timestamptz))));
+  const std::string time = to_text(time_ms * 1000, primitive(TypeId::timestamptz));
   std::string lines;
   for (const input::BadRecord& record : waiting_) {
-    lines += cat(start, R"(,"file":)", json_string(record.file), R"(,"line":)", record.line, R"(,"cause":)",
-                 json_string(record.cause), R"(,"record":)", json_string(record.text));
-    if (!is_utf8(record.text)) lines += cat(R"(,"record_bytes":")", to_base64(record.text), '"');
-    lines += "}\n";
+    codec::JsonWriter json;
+    json.begin_object().member("version", letter_version).member("pipeline", as_text(config_.name));
+    json.member("rejected_at", time).member("file", as_text(record.file)).member("line", record.line);
+    json.member("cause", as_text(record.cause)).member("record", as_text(record.text));
+    if (!is_utf8(record.text)) json.member("record_bytes", to_base64(record.text));
+    lines += cat(json.end_object().finish(), '\n');
   }
   const std::string path =
       storage::join_path(config_.dead_letters->folder, cat(time_ms, '-', random_uuid(), ".jsonl"));

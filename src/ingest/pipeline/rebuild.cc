@@ -11,8 +11,8 @@
 #include "data/evaluate.h"
 #include "data/table_reader.h"
 #include "data/table_writer.h"
+#include "ingest/pipeline/cutter.h"
 #include "ingest/pipeline/file_source.h"
-#include "ingest/pipeline/gatherer.h"
 #include "ingest/pipeline/key_map.h"
 #include "ingest/pipeline/session.h"
 #include "model/pruning.h"
@@ -103,12 +103,12 @@ WriteResult replay(const Session& session, const std::string& state, const Expr&
   options.cache_dir.clear();
   options.maintenance = {};
   Upserter upserter(scratch, options, session.writing);
-  Gatherer gatherer(*source, {.budget_bytes = upserter.checkpoint_budget_bytes(),
-                              .once = true,
-                              .should_stop = session.writing.should_stop});
+  CheckpointCutter cutter(*source, {.budget_bytes = upserter.checkpoint_budget_bytes(),
+                                    .once = true,
+                                    .should_stop = session.writing.should_stop});
   const bool filter_early = decides_by_event(session, filter) && !is_always_true(filter);
   Progress progress;
-  while (std::optional<Gathered> gathered = gatherer.next([] {})) {
+  while (std::optional<Gathered> gathered = cutter.next([] {})) {
     const Schema& schema = *gathered->schema;
     if (schema.fields != scratch.view().metadata->schema().fields)
       conflict("the table's schema changed during the rebuild; run it again");

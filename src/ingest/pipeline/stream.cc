@@ -1,9 +1,9 @@
 #include <algorithm>
 
 #include "base/system.h"
+#include "ingest/pipeline/cutter.h"
 #include "ingest/pipeline/dead_letters.h"
 #include "ingest/pipeline/file_source.h"
-#include "ingest/pipeline/gatherer.h"
 #include "ingest/pipeline/session.h"
 #include "model/properties.h"
 
@@ -97,13 +97,13 @@ class Stream {
 
     const std::unique_ptr<EventSource> source = open_file_source(context, start);
     Upserter upserter(session_.table, session_.upsert, writing);
-    Gatherer gatherer(*source, {.limits = config_.checkpoint,
-                                .budget_bytes = upserter.checkpoint_budget_bytes(),
-                                .once = session_.options.once,
-                                .commit_at_start = after_rollback_,
-                                .should_stop = stop_asked});
+    CheckpointCutter cutter(*source, {.limits = config_.checkpoint,
+                                      .budget_bytes = upserter.checkpoint_budget_bytes(),
+                                      .once = session_.options.once,
+                                      .commit_at_start = after_rollback_,
+                                      .should_stop = stop_asked});
     last_end_ms_ = steady_ms();
-    while (std::optional<Gathered> gathered = gatherer.next([&] { add_to(unreported_, upserter.idle()); })) {
+    while (std::optional<Gathered> gathered = cutter.next([&] { add_to(unreported_, upserter.idle()); })) {
       if (!gathered->schema) gathered->schema = watch.current();
       commit_checkpoint(upserter, *gathered, *source);
       watch.note(session_.table);

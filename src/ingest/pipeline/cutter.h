@@ -22,7 +22,7 @@ struct Gathered {
   std::int64_t busy_ms = 0;  ///< Spent gathering, and not waiting for input.
 };
 
-struct GatherOptions {
+struct CutterOptions {
   CheckpointLimits limits;
   std::int64_t budget_bytes = 0;
   bool once = false;
@@ -31,12 +31,12 @@ struct GatherOptions {
 };
 
 /// Gathers the next checkpoint on a thread of its own while the caller writes the last one.
-class Gatherer {
+class CheckpointCutter {
  public:
-  Gatherer(EventSource& source, GatherOptions options);
-  ~Gatherer();
-  Gatherer(const Gatherer&) = delete;
-  Gatherer& operator=(const Gatherer&) = delete;
+  CheckpointCutter(EventSource& source, CutterOptions options);
+  ~CheckpointCutter();
+  CheckpointCutter(const CheckpointCutter&) = delete;
+  CheckpointCutter& operator=(const CheckpointCutter&) = delete;
 
   /// Nothing once the source is drained, under `once`, or after a stop. It calls `while_waiting` a few
   /// times a second, and throws what the source threw.
@@ -47,7 +47,7 @@ class Gatherer {
   std::optional<Gathered> gather();
 
   EventSource& source_;
-  GatherOptions options_;
+  CutterOptions options_;
   std::shared_ptr<const Schema> schema_;
   std::int64_t last_cut_ms_;
   std::atomic<bool> abandoned_ = false;

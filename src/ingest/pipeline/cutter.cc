@@ -1,4 +1,4 @@
-#include "ingest/pipeline/gatherer.h"
+#include "ingest/pipeline/cutter.h"
 
 #include <arrow/record_batch.h>
 
@@ -16,28 +16,28 @@ bool reaches(std::int64_t value, std::int64_t limit) { return limit > 0 && value
 
 }  // namespace
 
-Gatherer::Gatherer(EventSource& source, GatherOptions options)
+CheckpointCutter::CheckpointCutter(EventSource& source, CutterOptions options)
     : source_(source), options_(std::move(options)), last_cut_ms_(steady_ms()) {
   start();
 }
 
-Gatherer::~Gatherer() {
+CheckpointCutter::~CheckpointCutter() {
   abandoned_ = true;
   if (next_.valid()) next_.wait();
 }
 
-void Gatherer::start() {
+void CheckpointCutter::start() {
   next_ = std::async(std::launch::async, [this] { return gather(); });
 }
 
-std::optional<Gathered> Gatherer::next(const std::function<void()>& while_waiting) {
+std::optional<Gathered> CheckpointCutter::next(const std::function<void()>& while_waiting) {
   while (next_.wait_for(tick) != std::future_status::ready) while_waiting();
   std::optional<Gathered> gathered = next_.get();
   if (gathered) start();
   return gathered;
 }
 
-std::optional<Gathered> Gatherer::gather() {
+std::optional<Gathered> CheckpointCutter::gather() {
   const CheckpointLimits& limits = options_.limits;
   Gathered gathered{.schema = schema_};
   std::int64_t files = 0;
