@@ -12,7 +12,7 @@
 
 namespace calve::table {
 
-/// What to do with a rewrite that another writer has overtaken, by removing an input or by a rollback.
+/// What to do with a rewrite that another writer has overtaken, by removing an input or bringing rows back.
 enum class Overtaken : std::uint8_t { fail, skip };
 
 struct CommittedRewrites {
@@ -23,7 +23,8 @@ struct CommittedRewrites {
 };
 
 /// Refreshes the table and commits one `replace` snapshot. Rows that were deleted from the inputs since
-/// they were read are deleted from the outputs in the same snapshot. It takes over the outputs: those that
+/// they were read are deleted from the outputs in the same snapshot. It needs none of the
+/// history since then. It takes over the outputs: those that
 /// are certain never to be committed are removed.
 CommittedRewrites commit_rewrites(commit::OpenTable& table, std::string_view branch,
                                   std::vector<Rewrite> rewrites, Overtaken overtaken,

@@ -32,6 +32,10 @@ class RowMoves {
 
   /// Rows with these origins now lie at consecutive positions of an output.
   void add(int to_file, std::int64_t to_position, std::span<const std::int64_t> origins);
+  /// Output `i` becomes output `numbers[i]`.
+  void renumber_outputs(std::span<const int> numbers) {
+    for (Chunk& chunk : chunks_) chunk.to_file = numbers[chunk.to_file];
+  }
   /// The moves into one output come in ascending order. Thread-safe.
   void for_each(const std::function<void(const Move&)>& visit) const;
 

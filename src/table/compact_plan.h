@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "calve/compaction.h"
+#include "model/positions.h"
 #include "plan/scan_plan.h"
 
 namespace calve::table {
@@ -20,5 +21,12 @@ using FileGroup = std::vector<plan::FileTask>;
 [[nodiscard]] std::vector<FileGroup> choose_groups(const TableMetadata& table,
                                                    std::vector<plan::FileTask> tasks,
                                                    const CompactOptions& options);
+
+/// Positions beyond the file's end delete nothing.
+[[nodiscard]] std::int64_t live_rows(const ContentFile& file, const Positions& deleted);
+
+/// The delete files among `files` that apply to none of `tasks`.
+[[nodiscard]] std::vector<ContentFile> unused_deletes(const std::vector<ContentFile>& files,
+                                                      const std::vector<plan::FileTask>& tasks);
 
 }  // namespace calve::table

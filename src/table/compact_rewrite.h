@@ -2,17 +2,20 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <vector>
 
 #include "base/resources.h"
+#include "data/table_writer.h"
 #include "table/compact_moves.h"
 #include "table/compact_plan.h"
 
 namespace calve::table {
 
 struct Rewrite {
-  std::int64_t read_snapshot = 0;
+  int format_version = 0;
+  std::int64_t read_sequence_number = 0;
   FileGroup inputs;
   std::vector<ContentFile> outputs;  ///< The caller's to commit or to `discard`.
   RowMoves moves;
@@ -21,9 +24,11 @@ struct Rewrite {
 /// `group` is from the snapshot `read_snapshot` of `table`. Of the options it takes the strategy, the order
 /// and the target size. The caller must not be one of the pool's tasks. After a failure no file is left.
 /// Rewrites that are held at the same time can share `moves_store`; without one, each has its own.
+/// `on_placed` sees the current schema's columns and, in version 3, the two of row lineage; then others.
 [[nodiscard]] Rewrite rewrite_group(const plan::TableView& table, std::int64_t read_snapshot, FileGroup group,
                                     const CompactOptions& options, const Resources& resources,
-                                    std::shared_ptr<data::SpillFile> moves_store = {});
+                                    std::shared_ptr<data::SpillFile> moves_store = {},
+                                    std::function<void(const data::Placement&)> on_placed = {});
 
 /// Throws `bad_input` if `rewrite_group` would refuse these options.
 void validate(const CompactOptions& options, const TableMetadata& table);

@@ -1,0 +1,18 @@
+// Z-order: one order that keeps rows close that are close in each of several columns.
+#pragma once
+
+#include <functional>
+
+#include "base/resources.h"
+#include "data/batch.h"
+#include "table/compact_plan.h"
+
+namespace calve::table {
+
+/// Sort keys for rows of the current schema. It interleaves the bits of each value's rank in a sample of the
+/// group, not of the value itself, so that all the columns count alike whatever their range and skew.
+[[nodiscard]] std::function<data::Column(const arrow::RecordBatch&)> z_order_keys(
+    const plan::TableView& table, const FileGroup& group, const SortOrder& columns,
+    const Resources& resources);
+
+}  // namespace calve::table
