@@ -1,0 +1,190 @@
+#include "input/columnar.h"
+
+#include <arrow/array/array_nested.h>
+#include <arrow/io/interfaces.h>
+#include <arrow/ipc/reader.h>
+#include <arrow/record_batch.h>
+#include <arrow/scalar.h>
+
+#include <algorithm>
+#include <numeric>
+
+#include "base/error.h"
+#include "base/text.h"
+#include "data/arrow_io.h"
+
+namespace calve::input {
+namespace {
+
+/// A caller's one huge batch is converted in slices, on every core.
+constexpr std::int64_t slice_rows = 256 << 10;
+
+using NextBatch = std::move_only_function<arrow::Result<data::Batch>()>;
+
+template <typename T>
+T or_refuse(arrow::Result<T> result, const std::string& name) {
+  if (result.status().IsOutOfMemory()) data::throw_status(result.status());
+  if (!result.ok()) bad_input("cannot read ", name, ": ", printable(result.status().message()));
+  return std::move(result).ValueUnsafe();
+}
+
+/// With `is_checked`, offsets and the like are not trusted.
+TypedRows rows_of_batches(std::shared_ptr<arrow::Schema> schema, NextBatch next, std::string name,
+                          bool is_checked) {
+  return {std::move(schema),
+          [next = std::move(next), name = std::move(name), is_checked, whole = data::Batch(),
+           used = std::int64_t{0}, row = std::int64_t{1}]() mutable -> TypedRows::Part {
+            while (!whole || used == whole->num_rows()) {
+              whole = or_refuse(next(), name);
+              used = 0;
+              if (!whole) return {.share = 1};
+              const arrow::Status status = is_checked ? whole->ValidateFull() : whole->Validate();
+              if (!status.ok()) or_refuse<data::Batch>(status, name);
+            }
+            data::Batch slice = whole->num_rows() <= slice_rows ? whole : whole->Slice(used, slice_rows);
+            used += slice->num_rows();
+            const std::int64_t first_row = std::exchange(row, row + slice->num_rows());
+            return {[slice = std::move(slice)]() mutable { return std::exchange(slice, nullptr); },
+                    first_row};
+          }};
+}
+
+data::Column member_of(const arrow::StructArray& parent, const std::string& name) {
+  for (int index = 0; index < parent.num_fields(); ++index) {
+    if (equals_ignoring_case(parent.type()->field(index)->name(), name))
+      return data::unwrap(parent.GetFlattenedField(index));
+  }
+  return nullptr;
+}
+
+/// Puts the values at the target's paths under the names of their columns.
+data::Batch follow_paths(const data::Batch& batch, const Target& target) {
+  arrow::FieldVector fields;
+  std::vector<data::Column> columns;
+  const data::Column record = data::unwrap(batch->ToStructArray());
+  for (const auto& [id, path] : target.paths) {
+    data::Column column = record;
+    for (const std::string& name : path) {
+      const bool is_struct = column && column->type_id() == arrow::Type::STRUCT;
+      column = is_struct ? member_of(static_cast<const arrow::StructArray&>(*column), name) : nullptr;
+    }
+    if (!column) continue;
+    fields.push_back(arrow::field(find_field(target.schema, id)->name, column->type()));
+    columns.push_back(std::move(column));
+  }
+  for (int index = 0; index < batch->num_columns(); ++index) {
+    const std::string& name = batch->column_name(index);
+    const std::optional<int> named = find_name(target.schema.fields, name);
+    const auto starts_here = [&](const auto& entry) {
+      return equals_ignoring_case(entry.second.front(), name);
+    };
+    if (named ? target.paths.contains(target.schema.fields[*named].id)
+              : std::ranges::any_of(target.paths, starts_here))
+      continue;
+    fields.push_back(batch->schema()->field(index));
+    columns.push_back(batch->column(index));
+  }
+  return arrow::RecordBatch::Make(arrow::schema(std::move(fields)), batch->num_rows(), std::move(columns));
+}
+
+data::Batch conform_rows(const data::Batch& batch, std::int64_t first_row, const Target& target,
+                         const data::ConformOptions& options) {
+  data::Batch rows = data::conform(batch, target.schema, target.name, first_row, options);
+  for (const int id : target.key_field_ids) {
+    const FieldPath path = *find_path(target.schema, id);
+    const data::Column key = data::column_at(*rows, path);
+    for (std::int64_t row = 0; key->null_count() > 0 && row < key->length(); ++row) {
+      if (key->IsValid(row)) continue;
+      bad_input(target.name, " row ", first_row + row, ", column ", quote(path.name()),
+                ": it is a part of the key, but has no value");
+    }
+  }
+  return rows;
+}
+
+std::string row_text(const arrow::RecordBatch& row) {
+  std::vector<std::string> values;
+  for (int index = 0; index < row.num_columns(); ++index) {
+    values.push_back(
+        cat(row.column_name(index), '=', data::unwrap(row.column(index)->GetScalar(0))->ToString()));
+  }
+  return join(values, ", ");
+}
+
+/// Finds the bad rows by halving, and adds the others to `good`.
+void sift(const data::Batch& batch, std::int64_t first_row, const Target& target,
+          const data::ConformOptions& options, std::vector<data::Batch>& good) {
+  try {
+    good.push_back(conform_rows(batch, first_row, target, options));
+  } catch (const Error& error) {
+    if (error.code() != ErrorCode::bad_input || !target.on_bad_record) throw;
+    const std::int64_t half = batch->num_rows() / 2;
+    if (half == 0) return target.on_bad_record({target.path, first_row, error.what(), row_text(*batch)});
+    sift(batch->Slice(0, half), first_row, target, options, good);
+    sift(batch->Slice(half), first_row + half, target, options, good);
+  }
+}
+
+}  // namespace
+
+TypedRows rows_of(std::shared_ptr<data::FileReader> reader) {
+  std::shared_ptr<arrow::Schema> schema = reader->schema();
+  std::vector<int> columns(schema->num_fields());
+  std::iota(columns.begin(), columns.end(), 0);
+  std::vector<std::int64_t> sizes = reader->part_rows();
+  return {std::move(schema),
+          [reader = std::move(reader), columns = std::move(columns), sizes = std::move(sizes), part = 0,
+           row = std::int64_t{1}]() mutable -> TypedRows::Part {
+            if (part == std::ssize(sizes) || columns.empty()) return {.share = 1};
+            // Opening a part may read it, which is left to the thread that decodes it.
+            data::BatchStream batches = [reader, part, columns, opened = data::BatchStream()]() mutable {
+              if (!opened) opened = reader->read(part, columns);
+              return opened();
+            };
+            const std::int64_t first_row = std::exchange(row, row + sizes[part++]);
+            return {std::move(batches), first_row, part / static_cast<double>(sizes.size())};
+          }};
+}
+
+TypedRows rows_of(std::shared_ptr<arrow::RecordBatchReader> reader, std::string name) {
+  return rows_of_batches(reader->schema(), [reader] { return reader->Next(); }, std::move(name), false);
+}
+
+TypedRows rows_of_ipc(std::shared_ptr<storage::InputFile> file, const std::string& name) {
+  std::string magic(std::min<std::int64_t>(file->size(), 6), '\0');
+  file->read_at(0, magic);
+  const std::shared_ptr<arrow::io::RandomAccessFile> bytes = data::as_arrow(std::move(file));
+  arrow::ipc::IpcReadOptions options;
+  options.use_threads = false;
+  if (magic != "ARROW1") {
+    const auto reader = or_refuse(arrow::ipc::RecordBatchStreamReader::Open(bytes, options), name);
+    return rows_of_batches(reader->schema(), [reader] { return reader->Next(); }, name, true);
+  }
+  const auto reader = or_refuse(arrow::ipc::RecordBatchFileReader::Open(bytes, options), name);
+  NextBatch next = [reader, index = 0]() mutable -> arrow::Result<data::Batch> {
+    if (index == reader->num_record_batches()) return nullptr;
+    return reader->ReadRecordBatch(index++);
+  };
+  return rows_of_batches(reader->schema(), std::move(next), name, true);
+}
+
+data::BatchStream conformed(TypedRows::Part part, TargetPtr target, data::ConformOptions options) {
+  options.on_unknown = target->on_unknown;
+  return [part = std::move(part), target = std::move(target), options = std::move(options),
+          ready = std::vector<data::Batch>()]() mutable -> data::Batch {
+    while (ready.empty()) {
+      data::Batch batch = part.batches();
+      if (!batch) return nullptr;
+      if (batch->num_rows() == 0) continue;
+      sift(target->paths.empty() ? batch : follow_paths(batch, *target), part.first_row, *target, options,
+           ready);
+      std::ranges::reverse(ready);
+      part.first_row += batch->num_rows();
+    }
+    const data::Batch rows = std::move(ready.back());
+    ready.pop_back();
+    return target->is_events ? with_kinds(rows) : rows;
+  };
+}
+
+}  // namespace calve::input

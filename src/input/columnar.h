@@ -1,0 +1,34 @@
+// Input that has types of its own: Parquet, ORC, Avro and Arrow.
+#pragma once
+
+#include <memory>
+
+#include "data/conform.h"
+#include "data/file_reader.h"
+#include "data/read_ahead.h"
+#include "input/target.h"
+
+namespace calve::input {
+
+/// Batches as their source has them.
+struct TypedRows {
+  struct Part {
+    data::BatchStream batches;  ///< Empty after the last part.
+    std::int64_t first_row = 1;
+    double share = 0;  ///< Of the file, for progress.
+  };
+  std::shared_ptr<arrow::Schema> schema;
+  std::move_only_function<Part()> next_part;
+};
+
+[[nodiscard]] TypedRows rows_of(std::shared_ptr<data::FileReader> reader);
+/// `name` is for messages.
+[[nodiscard]] TypedRows rows_of(std::shared_ptr<arrow::RecordBatchReader> reader, std::string name);
+/// Arrow IPC, as a file or as a stream.
+[[nodiscard]] TypedRows rows_of_ipc(std::shared_ptr<storage::InputFile> file, const std::string& name);
+
+/// The part's batches in the target's types.
+[[nodiscard]] data::BatchStream conformed(TypedRows::Part part, TargetPtr target,
+                                          data::ConformOptions options);
+
+}  // namespace calve::input

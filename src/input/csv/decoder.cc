@@ -1,0 +1,224 @@
+#include "input/csv/decoder.h"
+
+#include <algorithm>
+#include <atomic>
+
+#include "base/error.h"
+#include "base/text.h"
+#include "data/bulk_utf8.h"
+#include "input/json/reader.h"
+#include "input/text/row_builder.h"
+
+namespace calve::input {
+namespace {
+
+/// Where the cells of a record go.
+struct Mapping {
+  struct Link {
+    std::size_t cell = 0;
+    std::size_t column = 0;
+  };
+  std::vector<Link> links;
+  std::vector<std::size_t> unnamed_cells;  ///< They go nowhere, and must be empty.
+  mutable std::atomic<bool> has_warned = false;
+};
+
+void map_header(const CsvLayout& layout, const Target& target, Mapping& mapping) {
+  const std::vector<Field>& fields = target.schema.fields;
+  const auto refuse = [&](const std::string& column, const std::string& cause) {
+    refuse_record(target.name, layout.header_line, {column, cause});
+  };
+  std::vector<bool> is_fed(fields.size());
+  for (std::size_t cell = 0; cell < layout.columns.size(); ++cell) {
+    const std::string& name = layout.columns[cell].name;
+    const std::size_t links_before = mapping.links.size();
+    const bool in_place = cell < fields.size() && fields[cell].name == name;
+    const std::optional<int> named = in_place ? static_cast<int>(cell) : find_name(fields, name);
+    if (named && !target.paths.contains(fields[*named].id))
+      mapping.links.push_back({cell, std::size_t(*named)});
+    for (const auto& [id, path] : target.paths) {
+      const auto column = std::ranges::find(fields, id, &Field::id);
+      if (column != fields.end() && equals_ignoring_case(join(path, "."), name)) {
+        mapping.links.push_back({cell, std::size_t(column - fields.begin())});
+      }
+    }
+    for (const Mapping::Link& link : std::span(mapping.links).subspan(links_before)) {
+      if (is_fed[link.column]) refuse(name, "the header has it twice; rename one");
+      is_fed[link.column] = true;
+    }
+    if (named || mapping.links.size() > links_before) continue;
+    if (!layout.columns[cell].is_named) {
+      if (!target.on_unknown) mapping.unnamed_cells.push_back(cell);
+    } else if (target.on_unknown) {
+      target.on_unknown(name);
+    } else {
+      const bool none_known = std::ranges::none_of(layout.columns, [&](const CsvColumn& column) {
+        return find_name(fields, column.name).has_value();
+      });
+      refuse(name, none_known ? "the table has no column that this line names; the first line must be a "
+                                "header, so add one, or check --skip-lines and --delimiter"
+                              : no_such_column(target, name, fields));
+    }
+  }
+  for (std::size_t index = 0; index < fields.size() && !layout.columns.empty(); ++index) {
+    if (!is_fed[index] && fields[index].required && is_null(fields[index].write_default)) {
+      refuse(fields[index].name, "it is required, but the header does not have it");
+    }
+  }
+}
+
+/// Whether the record is an empty line or a spreadsheet's empty row, and so no row of the table.
+bool is_passed_over(const CsvRecord& record, const CsvLayout& layout) {
+  const std::string_view first = record.cells[0].raw;
+  if ((!first.empty() && !is_blank(first[0])) || !record.is_empty()) return false;
+  return !layout.keeps_empty_rows || record.cells.size() < layout.columns.size();
+}
+
+bool is_null_text(const Cell& cell, const Spelling& spelling) {
+  return !cell.is_quoted && (cell.raw.empty() || (spelling.null_values &&
+                                                  std::ranges::contains(*spelling.null_values, cell.raw)));
+}
+
+class BlockDecoder {
+ public:
+  BlockDecoder(const CsvLayout& layout, const Mapping& mapping, TargetPtr target, const Spelling& spelling,
+               Block block)
+      : layout_(layout),
+        mapping_(mapping),
+        rows_(std::move(target), spelling, std::move(block)),
+        rest_(rows_.block().text) {
+    for (const Mapping::Link& link : mapping_.links) {
+      rows_.root().children()[link.column].hints.day_order = layout_.columns[link.cell].day_order;
+    }
+  }
+
+  data::Batch next() {
+    while (!rest_.empty() && !rows_.is_full()) {
+      take_record(rest_, layout_.dialect, record_);
+      if (is_passed_over(record_, layout_)) {
+        warn_of_empty_row();
+        continue;
+      }
+      const std::int64_t row = rows_.next_row();
+      try {
+        decode(row);
+      } catch (const BadValue& error) {
+        rows_.reject(row, record_.text, error);
+      }
+    }
+    return rows_.finish();
+  }
+
+ private:
+  void warn_of_empty_row() {
+    if (record_.cells.size() < layout_.columns.size() || mapping_.has_warned.exchange(true)) return;
+    rows_.target().warn(cat(rows_.target().name, ": skipped rows with no values, such as line ",
+                            rows_.block().line_of(record_.text.data()), "; --null-value '' keeps them"));
+  }
+
+  void decode(std::int64_t row) {
+    if (record_.problem != nullptr || record_.cells.size() != layout_.columns.size()) {
+      if (std::string problem = layout_.check(record_); !problem.empty())
+        throw BadValue{"", std::move(problem)};
+      record_.cells.resize(layout_.columns.size());
+    }
+    if (!rows_.is_valid_text(record_.text)) throw not_utf8();
+    ColumnBuilder* columns = rows_.root().children().data();
+    for (const Mapping::Link& link : mapping_.links) put(columns[link.column], row, record_.cells[link.cell]);
+    for (const std::size_t index : mapping_.unnamed_cells) {
+      const std::string_view text = strip(record_.cells[index].raw);
+      if (text.empty()) continue;
+      throw BadValue{
+          "", cat("field ", index + 1, " has ", quote(text), ", but no name in the header; give it one")};
+    }
+    rows_.keep_upsert();
+  }
+
+  void put(ColumnBuilder& column, std::int64_t row, const Cell& cell) {
+    if (column.type() == TypeId::string) {
+      if (is_null_text(cell, rows_.parser().spelling())) return column.set_null(row);
+      return cell.has_escapes ? column.set_bytes(row, cell.text(scratch_))
+                              : column.set_padded_bytes(row, cell.raw);
+    }
+    if (cell.raw.empty() && !cell.is_quoted) return column.set_null(row);
+    if (column.type() < TypeId::structure) return rows_.parser().put(column, row, cell.text(scratch_));
+    if (!json_) json_ = std::make_unique<JsonReader>(rows_);
+    json_->put_text(column, row, cell.text(scratch_));
+  }
+
+  const CsvLayout& layout_;
+  const Mapping& mapping_;
+  RowBuilder rows_;
+  std::string_view rest_;
+  CsvRecord record_;
+  std::string scratch_;
+  std::unique_ptr<JsonReader> json_;
+};
+
+class CsvFormat final : public TextFormat {
+ public:
+  CsvFormat(CsvLayout layout, Spelling spelling)
+      : layout_(std::move(layout)), spelling_(std::move(spelling)) {
+    spelling_.decimal_mark = layout_.decimal_mark;
+  }
+
+  [[nodiscard]] FindRecords find_records() const override {
+    return [dialect = layout_.dialect](std::string_view text, bool is_last) {
+      return is_last ? text.size() : whole_csv_records(text, dialect);
+    };
+  }
+
+  [[nodiscard]] Shape describe_header() const override {
+    Shape shape;
+    for (const CsvColumn& column : layout_.columns)
+      shape.member(column.name).is_dispensable = !column.is_named;
+    return shape;
+  }
+
+  [[nodiscard]] Shape describe(Block block, const std::string& file, bool is_tolerant) const override {
+    Shape shape = describe_header();
+    Observer observer(spelling_, block, file);
+    const bool is_utf8 = is_tolerant || data::is_bulk_utf8(block.text);
+    CsvRecord record;
+    for (std::string_view rest = block.text; !rest.empty();) {
+      take_record(rest, layout_.dialect, record);
+      if (is_passed_over(record, layout_)) continue;
+      BadValue error{"", layout_.check(record)};
+      if (!is_utf8 && !data::is_bulk_utf8(record.text)) error = not_utf8();
+      if (!error.cause.empty()) {
+        if (is_tolerant) continue;
+        refuse_record(file, block.line_of(record.text.data()), error);
+      }
+      observer.start_record(record.text.data());
+      for (std::size_t index = 0; index < std::min(record.cells.size(), layout_.columns.size()); ++index) {
+        observer.see_cell(shape.members[index], record.cells[index].raw, layout_.columns[index].day_order);
+      }
+    }
+    return shape;
+  }
+
+  [[nodiscard]] std::function<data::BatchStream(Block)> decoder(TargetPtr target) const override {
+    auto mapping = std::make_shared<Mapping>();
+    map_header(layout_, *target, *mapping);
+    return [this, self = shared_from_this(), mapping, target](Block block) -> data::BatchStream {
+      return [this, self, mapping, target, block = std::move(block),
+              decoder = std::unique_ptr<BlockDecoder>()]() mutable {
+        if (!decoder)
+          decoder = std::make_unique<BlockDecoder>(layout_, *mapping, target, spelling_, std::move(block));
+        return decoder->next();
+      };
+    };
+  }
+
+ private:
+  CsvLayout layout_;
+  Spelling spelling_;
+};
+
+}  // namespace
+
+std::shared_ptr<TextFormat> csv_format(CsvLayout layout, Spelling spelling) {
+  return std::make_shared<CsvFormat>(std::move(layout), std::move(spelling));
+}
+
+}  // namespace calve::input

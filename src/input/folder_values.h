@@ -1,0 +1,26 @@
+// The columns in Hive-style paths, such as `dt=2026-01-01/hour=03/`.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "input/target.h"
+#include "input/text/spelling.h"
+
+namespace calve::input {
+
+struct FolderValue {
+  std::string name;
+  std::optional<std::string> text;
+  bool is_above_root = false;  ///< Then the table need not have the column.
+};
+
+/// Those below `root`, and those with which it ends.
+[[nodiscard]] std::vector<FolderValue> folder_values(std::string_view path, std::string_view root);
+
+/// Makes them the write defaults of their columns, so that a file's own values come first.
+void apply_folder_values(const std::vector<FolderValue>& values, const Spelling& spelling, Target& target);
+
+}  // namespace calve::input

@@ -1,0 +1,213 @@
+#include "input/inference.h"
+
+#include <arrow/type.h>
+
+#include <algorithm>
+#include <map>
+#include <mutex>
+
+#include "base/error.h"
+#include "base/text.h"
+#include "input/size_limits.h"
+#include "input/text/byte_search.h"
+
+namespace calve::input {
+namespace {
+
+bool is_integer(const Type& type) { return type.id == TypeId::int32 || type.id == TypeId::int64; }
+
+Type as_decimal(const Type& type) {
+  return is_integer(type) ? decimal_type(type.id == TypeId::int32 ? 10 : 19, 0) : type;
+}
+
+/// The type most likely to hold the values of both. Reading refuses any that it does not.
+std::optional<Type> common_type(const Type& a, const Type& b) {
+  if (a.id > b.id) return common_type(b, a);
+  if (a.id == TypeId::unknown || a == b || (is_integer(a) && is_integer(b))) return b;
+  if (is_floating(b) && (is_integer(a) || is_floating(a))) return primitive(TypeId::float64);
+  if (b.id == TypeId::decimal && (is_integer(a) || a.id == TypeId::decimal)) {
+    const Type other = as_decimal(a);
+    const int scale = std::max(other.scale, b.scale);
+    return decimal_type(std::min(38, std::max(other.precision - other.scale, b.precision - b.scale) + scale),
+                        scale);
+  }
+  if (is_timestamp(b) && (a.id == TypeId::date || is_timestamp(a)) && has_zone(a) == has_zone(b)) return b;
+  if (b.id == TypeId::string && is_integer(a)) return b;
+  if (a.id == TypeId::string && b.id == TypeId::binary) return b;
+  if (a.id == TypeId::fixed && b.id <= TypeId::binary) return primitive(TypeId::binary);
+  return std::nullopt;
+}
+
+void unite(std::vector<Field>& known, const std::vector<Field>& others, const std::string& prefix,
+           const std::string& file) {
+  // Searched, and not added to, so that two spellings in one file stay two columns.
+  const std::vector<Field> before = known;
+  for (const Field& other : others) {
+    const std::optional<int> index = find_name(before, other.name);
+    if (!index) {
+      known.push_back(other);
+      continue;
+    }
+    Type& type = known[*index].type;
+    if (is_nested(type) && type.id == other.type.id) {
+      unite(type.fields, other.type.fields, cat(prefix, other.name, '.'), file);
+    } else if (std::optional<Type> common = common_type(type, other.type)) {
+      type = std::move(*common);
+    } else {
+      bad_input("column ", quote(prefix + other.name), " is ", printable(to_string(other.type)), " in ", file,
+                ", but ", printable(to_string(type)),
+                " in the other files; create the table first, with the type that it should have");
+    }
+  }
+}
+
+/// Makes `unknown` the fields that Arrow types as null, so that another file may tell their type.
+void forget_untyped(std::vector<Field>& fields, const arrow::FieldVector& sources) {
+  for (std::size_t index = 0; index < fields.size() && fields.size() == sources.size(); ++index) {
+    const arrow::DataType& source = *sources[index]->type();
+    if (source.id() == arrow::Type::NA) fields[index].type = {};
+    forget_untyped(fields[index].type.fields, source.fields());
+  }
+}
+
+void make_usable(Type& type) {
+  if (type.id == TypeId::unknown) type = primitive(TypeId::string);
+  for (Field& field : type.fields) {
+    field.required = type.id == TypeId::map && &field == type.fields.data();
+    make_usable(field.type);
+  }
+}
+
+/// Hands the blocks of the files to any threads, and joins what they see in the blocks' order.
+class Survey {
+ public:
+  Survey(std::span<const FileRef> files, const Reading& reading, const InferenceOptions& options)
+      : files_(files), reading_(reading), options_(options) {}
+
+  void work() {
+    while (std::optional<Task> task = take()) {
+      try {
+        reading_.resources.check_stop();
+        Shape shape = task->format->describe(std::move(task->block), task->file, options_.is_for_events);
+        const std::scoped_lock lock(results_mutex_);
+        add(task->number, std::move(shape));
+      } catch (...) {
+        fail_at(task->number);
+      }
+    }
+  }
+
+  std::vector<Field> fields() {
+    if (!errors_.empty()) std::rethrow_exception(errors_.begin()->second);
+    const Inference inference{options_.format_version, static_cast<bool>(reading_.spelling.zone),
+                              options_.is_for_events ? [](std::string_view) {} : reading_.resources.warn};
+    std::vector<Field> fields = std::move(typed_);
+    unite(fields, infer_fields(text_, inference), "", "the text");
+    for (Field& field : infer_fields(describe_folders(), inference)) {
+      if (!find_name(fields, field.name)) fields.push_back(std::move(field));
+    }
+    return fields;
+  }
+
+ private:
+  struct Task {
+    std::size_t number = 0;
+    std::shared_ptr<TextFormat> format;
+    Block block;
+    std::string file;
+  };
+
+  void fail_at(std::size_t number) {
+    const std::scoped_lock lock(results_mutex_);
+    errors_[number] = std::current_exception();
+    has_failed_ = true;
+  }
+
+  void add(std::size_t number, Shape shape) {
+    waiting_[number] = std::move(shape);
+    for (; !waiting_.empty() && waiting_.begin()->first == merged_; ++merged_) {
+      text_.merge(waiting_.extract(waiting_.begin()).mapped());
+      if (text_.size() > max_columns + 1) bad_input(too_many_columns());
+    }
+  }
+
+  void open_next() {
+    const FileRef& file = files_[opened_++];
+    // Reading the rows will give the warnings.
+    file_ = open_input(file, reading_, [](std::string_view) {});
+    if (file_.format) {
+      const std::scoped_lock lock(results_mutex_);
+      return add(numbered_++, file_.format->describe_header());
+    }
+    std::vector<Field> fields = data::from_arrow(*file_.rows.schema, options_.format_version).fields;
+    forget_untyped(fields, file_.rows.schema->fields());
+    unite(typed_, fields, "", file.name());
+  }
+
+  std::optional<Task> take() {
+    const std::scoped_lock lock(files_mutex_);
+    try {
+      while (!has_failed_) {
+        if (std::optional<Block> block =
+                file_.format ? file_.blocks->next(file_.find_records) : std::nullopt) {
+          return Task{numbered_++, file_.format, std::move(*block), files_[opened_ - 1].name()};
+        }
+        if (opened_ == files_.size()) break;
+        open_next();
+      }
+    } catch (...) {
+      fail_at(numbered_);
+    }
+    return std::nullopt;
+  }
+
+  [[nodiscard]] Shape describe_folders() const {
+    Shape shape;
+    for (const FileRef& file : files_) {
+      Block nowhere;
+      const std::string name = "the folder of " + file.name();
+      Observer observer(reading_.spelling, nowhere, name);
+      for (const FolderValue& value : file.folder_values) {
+        if (value.is_above_root && options_.is_for_events) continue;
+        std::string text = value.text.value_or("");
+        // In `hour=03` the zero is there to make folders sort.
+        if (text.size() == 2 && text[0] == '0' && is_digit(text[1])) text.erase(0, 1);
+        observer.see_cell(shape.member(value.name), text, DayOrder::unknown);
+      }
+    }
+    return shape;
+  }
+
+  std::span<const FileRef> files_;
+  const Reading& reading_;
+  const InferenceOptions& options_;
+  std::atomic<bool> has_failed_ = false;
+
+  std::mutex files_mutex_;
+  OpenFile file_;
+  std::size_t opened_ = 0;
+  std::size_t numbered_ = 0;
+  std::vector<Field> typed_;
+
+  std::mutex results_mutex_;
+  std::map<std::size_t, Shape> waiting_;
+  std::map<std::size_t, std::exception_ptr> errors_;
+  std::size_t merged_ = 0;
+  Shape text_;
+};
+
+}  // namespace
+
+Schema infer_from_files(std::span<const FileRef> files, const Reading& reading,
+                        const InferenceOptions& options) {
+  Survey survey(files, reading, options);
+  ThreadPool& pool = *reading.resources.pool;
+  pool.parallel_for(pool.threads(), [&](std::size_t) { survey.work(); });
+  Type record{.id = TypeId::structure, .fields = survey.fields()};
+  make_usable(record);
+  int last_id = 0;
+  assign_fresh_ids(record.fields, last_id);
+  return {.fields = std::move(record.fields)};
+}
+
+}  // namespace calve::input

@@ -1,0 +1,151 @@
+#include "input/input.h"
+
+#include <arrow/record_batch.h>
+
+#include <algorithm>
+#include <mutex>
+#include <set>
+
+#include "base/error.h"
+#include "input/find_files.h"
+#include "input/inference.h"
+#include "storage/location.h"
+
+namespace calve::input {
+namespace {
+
+/// Thread-safe.
+class ProgressMeter {
+ public:
+  ProgressMeter(std::int64_t total_bytes, std::function<void(const Progress&)> report)
+      : progress_{.total_bytes = total_bytes}, report_(std::move(report)) {}
+
+  void add_rows(std::int64_t rows) {
+    const std::scoped_lock lock(mutex_);
+    progress_.rows += rows;
+    report_(progress_);
+  }
+
+  void set_bytes(std::int64_t bytes) {
+    const std::scoped_lock lock(mutex_);
+    progress_.bytes = bytes;
+  }
+
+ private:
+  std::mutex mutex_;
+  Progress progress_;
+  std::function<void(const Progress&)> report_;
+};
+
+data::Splits metered(data::Splits splits, std::shared_ptr<ProgressMeter> meter) {
+  return data::map_batches(std::move(splits), [meter = std::move(meter)](data::Batch batch) {
+    meter->add_rows(batch->num_rows());
+    return batch;
+  });
+}
+
+class FileSource final : public Source {
+ public:
+  FileSource(Reading reading, const std::vector<std::string>& patterns) : reading_(std::move(reading)) {
+    if (patterns.empty()) bad_input("there is no input; name a file, a folder, or - for standard input");
+    std::set<std::string> seen;
+    for (const std::string& pattern : patterns) {
+      for (FileRef& file : find(pattern)) {
+        if (seen.insert(storage::absolute_location(file.path)).second) {
+          files_.push_back(std::move(file));
+        } else {
+          reading_.resources.warn(cat(file.name(), " is named more than once, and is read once"));
+        }
+      }
+    }
+  }
+
+  Schema infer_schema(int format_version) override {
+    for (FileRef& file : files_) {
+      if (!file.is_pipe || file.copy) continue;
+      file.copy = spool(stream_pipe(file.path, reading_.resources), reading_.resources);
+      file.size_bytes = file.copy->size();
+    }
+    Schema schema = infer_from_files(files_, reading_, {.format_version = format_version});
+    if (schema.fields.empty()) {
+      bad_input(files_[0].name(), " is empty, so it has no columns to infer; give the table's --schema");
+    }
+    return schema;
+  }
+
+  data::Splits read(const Schema& schema) override {
+    std::int64_t total = 0;
+    for (const FileRef& file : files_) total += file.size_bytes;
+    const bool is_known =
+        std::ranges::all_of(files_, [](const FileRef& file) { return !file.is_pipe || file.copy; });
+    const auto meter = std::make_shared<ProgressMeter>(is_known ? total : 0, reading_.resources.report);
+    data::Splits splits = [files = files_, reading = reading_, schema, meter, next = std::size_t{0},
+                           done = std::int64_t{0}, parts = data::Splits()]() mutable -> data::BatchStream {
+      while (true) {
+        if (data::BatchStream part = parts ? parts() : nullptr) return part;
+        parts = nullptr;
+        if (next == files.size()) return nullptr;
+        const FileRef& file = files[next++];
+        parts = read_input(file, reading, {.schema = schema},
+                           [meter, before = done](std::int64_t bytes) { meter->set_bytes(before + bytes); });
+        done += file.size_bytes;
+      }
+    };
+    return metered(std::move(splits), meter);
+  }
+
+ private:
+  [[nodiscard]] std::vector<FileRef> find(const std::string& pattern) const {
+    if (is_pipe(pattern)) return {{.path = pattern, .is_pipe = true}};
+    const FoundFiles found = pattern.empty() ? FoundFiles{} : find_files_and_root(*reading_.storage, pattern);
+    if (found.files.empty()) bad_input("found no file at ", quote(pattern));
+    std::vector<FileRef> files;
+    for (const storage::FileInfo& info : found.files) {
+      files.push_back({info.path, info.size_bytes, folder_values(info.path, found.root)});
+    }
+    return files;
+  }
+
+  Reading reading_;
+  std::vector<FileRef> files_;
+};
+
+class StreamSource final : public Source {
+ public:
+  StreamSource(std::shared_ptr<arrow::RecordBatchReader> rows, Resources resources)
+      : rows_(std::move(rows)), resources_(std::move(resources)) {}
+
+  Schema infer_schema(int format_version) override {
+    return data::from_arrow(*rows_->schema(), format_version);
+  }
+
+  data::Splits read(const Schema& schema) override {
+    const auto target = std::make_shared<const Target>(Target{.name = "the input", .schema = schema});
+    data::Splits splits = [rows = rows_of(rows_, target->name), target]() mutable -> data::BatchStream {
+      TypedRows::Part part = rows.next_part();
+      return part.batches ? conformed(std::move(part), target, {}) : nullptr;
+    };
+    return metered(std::move(splits), std::make_shared<ProgressMeter>(0, resources_.report));
+  }
+
+ private:
+  std::shared_ptr<arrow::RecordBatchReader> rows_;
+  Resources resources_;
+};
+
+}  // namespace
+
+std::unique_ptr<Source> open_files(const Files& files, storage::StoragePtr storage,
+                                   const Resources& resources) {
+  Reading reading(files.options, std::move(storage), resources);
+  if (reading.options.format == "debezium-json")
+    bad_input("a change stream needs a pipeline; see calve ingest");
+  return std::make_unique<FileSource>(std::move(reading), files.paths);
+}
+
+std::unique_ptr<Source> open_stream(std::shared_ptr<arrow::RecordBatchReader> rows,
+                                    const Resources& resources) {
+  return std::make_unique<StreamSource>(std::move(rows), resources);
+}
+
+}  // namespace calve::input

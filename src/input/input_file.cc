@@ -1,0 +1,196 @@
+#include "input/input_file.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "base/text.h"
+#include "input/csv/decoder.h"
+#include "input/json/decoder.h"
+#include "input/text/byte_search.h"
+#include "input/text/encoding.h"
+#include "storage/location.h"
+
+namespace calve::input {
+namespace {
+
+using namespace std::string_view_literals;
+
+constexpr std::size_t smallest_block = 256 << 10;
+constexpr std::size_t largest_block = 4 << 20;
+
+/// One name for each format, or empty.
+std::string format_named(std::string_view word) {
+  const std::string name = lower(word);
+  if (name == "jsonl" || name == "ndjson" || name == "geojsonl") return "json";
+  if (name == "feather" || name == "ipc" || name == "arrows") return "arrow";
+  for (const char* known : {"csv", "tsv", "json", "debezium-json", "parquet", "arrow", "orc", "avro"}) {
+    if (name == known) return name;
+  }
+  return "";
+}
+
+std::string format_by_name(std::string_view path) {
+  std::vector<std::string> parts = split(lower(storage::file_name(path)), '.');
+  if (parts.size() > 1 && (parts.back() == "gz" || parts.back() == "zst" || parts.back() == "zstd"))
+    parts.pop_back();
+  return parts.size() > 1 ? format_named(parts.back()) : "";
+}
+
+/// Text may start with `PAR1` or `ORC` too, but has no control characters after it.
+std::string format_by_magic(std::string_view start, const std::string& name) {
+  if (start.starts_with("ARROW1\0\0"sv) || start.starts_with("\xff\xff\xff\xff")) return "arrow";
+  if (start.starts_with("Obj\x01")) return "avro";
+  const auto is_control = [](char byte) { return byte >= 0 && byte < ' ' && !is_blank(byte); };
+  if (std::ranges::any_of(start, is_control)) {
+    if (start.starts_with("PAR1") || start.starts_with("PARE")) return "parquet";
+    if (start.starts_with("ORC")) return "orc";
+  }
+  if (start.starts_with("PK\x03\x04") || start.starts_with("\xd0\xcf\x11\xe0")) {
+    bad_input(name, " is a zip archive or a spreadsheet; unpack it, or save it as CSV");
+  }
+  if (start.starts_with("\xfd"
+                        "7zXZ") ||
+      (start.starts_with("BZh") &&
+       start.substr(std::min<std::size_t>(4, start.size())).starts_with("1AY&SY"))) {
+    bad_input(name, " is compressed with xz or bzip2; use gzip or zstd, or pipe it through xzcat or bzcat");
+  }
+  return "";
+}
+
+bool looks_like_json(std::string_view text) {
+  const auto next = [&text] {
+    while (!text.empty() && is_blank(text.front())) text.remove_prefix(1);
+    const char letter = text.empty() ? '\0' : text.front();
+    text.remove_prefix(text.empty() ? 0 : 1);
+    return letter;
+  };
+  const char first = next();
+  // A header may be `[id],[name]`.
+  return first == '{' || (first == '[' && "{[]"sv.contains(next()));
+}
+
+void open_text(ByteStream stream, std::string format, const FileRef& file, const Reading& reading,
+               const std::function<void(std::string_view)>& warn, OpenFile& opened) {
+  const std::string name = file.name();
+  const bool is_json = format.ends_with("json");
+  Encoding encoding = marked_encoding(peek(stream, 4), parse_encoding(reading.options.encoding));
+  if (encoding == Encoding::unknown && !is_json) {
+    const std::string start = peek(stream, smallest_block);
+    if (!(format.empty() && looks_like_json(start)) && looks_like_windows_1252(start)) {
+      encoding = Encoding::windows_1252;
+      warn(cat(name, " is not UTF-8, and is read as Windows-1252; --encoding settles that"));
+    }
+  }
+  stream = as_utf8(std::move(stream), encoding);
+  if (std::string mark = peek(stream, 3); mark == "\xef\xbb\xbf") stream(mark);
+
+  const Resources& resources = reading.resources;
+  const std::size_t share = resources.memory_bytes / (8 * resources.pool->threads());
+  BlockReader& blocks =
+      opened.blocks.emplace(std::move(stream), name, std::clamp(share, smallest_block, largest_block));
+  if (format.empty()) format = looks_like_json(blocks.ahead()) ? "json" : "csv";
+  if (format.ends_with("json")) {
+    for (std::int64_t line = 0; line < reading.options.skip_lines.value_or(0) && !blocks.ahead().empty();
+         ++line) {
+      blocks.skip_line();
+    }
+    opened.format = json_format(detect_framing(blocks.ahead()), format != "json", reading.spelling, name);
+  } else {
+    opened.format = csv_format(
+        read_csv_layout(blocks, name, reading.options, format == "tsv" ? '\t' : ',', warn), reading.spelling);
+  }
+  opened.find_records = opened.format->find_records();
+}
+
+}  // namespace
+
+Reading::Reading(ReadOptions read_options, storage::StoragePtr files, Resources limits)
+    : options(std::move(read_options)),
+      spelling(make_spelling(options)),
+      storage(std::move(files)),
+      resources(std::move(limits)) {
+  if (!options.format.empty() && format_named(options.format).empty()) {
+    bad_input("the input's format is csv, tsv, json, parquet, arrow, orc or avro, not ",
+              quote(options.format));
+  }
+  options.format = format_named(options.format);
+  if (options.format == "tsv" && options.delimiter.empty()) options.delimiter = "tab";
+  if (options.skip_lines.value_or(0) < 0) bad_input("--skip-lines cannot be negative");
+  std::ignore = parse_delimiter(options.delimiter);
+  std::ignore = parse_encoding(options.encoding);
+}
+
+std::string FileRef::name() const {
+  return path == "-" ? "standard input" : cat('\'', printable(path), '\'');
+}
+
+OpenFile open_input(const FileRef& file, const Reading& reading,
+                    const std::function<void(std::string_view)>& warn) {
+  OpenFile opened;
+  const std::string name = file.name();
+  std::shared_ptr<storage::InputFile> stored = file.is_pipe ? file.copy : reading.storage->open(file.path);
+  ByteStream stream = [source = stored ? stream_file(stored) : stream_pipe(file.path, reading.resources),
+                       total = opened.bytes_read](std::span<char> out) mutable {
+    const std::size_t count = source(out);
+    *total += static_cast<std::int64_t>(count);
+    return count;
+  };
+  std::string start = peek(stream, 64);
+  if (is_compressed(start)) {
+    stream = decompressed(std::move(stream), name);
+    stored = nullptr;
+    start = peek(stream, 64);
+  }
+  const std::string by_magic = format_by_magic(start, name);
+  std::string format = reading.options.format.empty() ? by_magic : reading.options.format;
+  if (format.empty()) format = format_by_name(file.path);
+  if (format.empty() || format.ends_with("json") || format.ends_with("sv")) {
+    if (!by_magic.empty())
+      bad_input(name, " is ", by_magic, ", not ", format, "; correct the format, or leave it out");
+    if (start.empty() && !file.is_pipe) warn(cat(name, " is empty"));
+    open_text(std::move(stream), format, file, reading, warn, opened);
+    return opened;
+  }
+  if (!stored) stored = spool(std::move(stream), reading.resources);
+  if (format == "arrow") {
+    opened.rows = rows_of_ipc(std::move(stored), name);
+  } else {
+    const FileFormat kind = format == "parquet" ? FileFormat::parquet
+                            : format == "orc"   ? FileFormat::orc
+                                                : FileFormat::avro;
+    opened.rows = rows_of(data::open_file(kind, std::move(stored), file.path, reading.resources));
+  }
+  return opened;
+}
+
+data::ConformOptions conform_options(const Reading& reading) {
+  return {.time_zone = reading.options.time_zone,
+          .epoch_ticks_per_second = reading.spelling.epoch_ticks_per_second};
+}
+
+data::Splits read_input(const FileRef& file, const Reading& reading, Target target,
+                        std::function<void(std::int64_t)> on_bytes) {
+  if (!on_bytes) on_bytes = [](std::int64_t) {};
+  target.path = file.path;
+  target.name = file.name();
+  target.warn = reading.resources.warn;
+  apply_folder_values(file.folder_values, reading.spelling, target);
+  const auto shared = std::make_shared<const Target>(std::move(target));
+  OpenFile opened = open_input(file, reading, reading.resources.warn);
+  if (!opened.format) {
+    return [rows = std::move(opened.rows), shared, options = conform_options(reading), on_bytes,
+            size = file.size_bytes]() mutable -> data::BatchStream {
+      TypedRows::Part part = rows.next_part();
+      on_bytes(static_cast<std::int64_t>(part.share * static_cast<double>(size)));
+      return part.batches ? conformed(std::move(part), shared, options) : nullptr;
+    };
+  }
+  auto decode = opened.format->decoder(shared);
+  return [opened = std::move(opened), decode = std::move(decode), on_bytes]() mutable -> data::BatchStream {
+    std::optional<Block> block = opened.blocks->next(opened.find_records);
+    on_bytes(*opened.bytes_read);
+    return block ? decode(std::move(*block)) : nullptr;
+  };
+}
+
+}  // namespace calve::input

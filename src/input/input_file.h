@@ -1,0 +1,56 @@
+// One file of the input, in whatever format.
+#pragma once
+
+#include <atomic>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "input/columnar.h"
+#include "input/folder_values.h"
+#include "input/text/text_format.h"
+
+namespace calve::input {
+
+/// What the files of one read share.
+struct Reading {
+  /// Throws `bad_input` on an option that makes no sense.
+  Reading(ReadOptions read_options, storage::StoragePtr files, Resources limits);
+
+  ReadOptions options;
+  Spelling spelling;
+  storage::StoragePtr storage;
+  Resources resources;
+};
+
+struct FileRef {
+  std::string path;
+  std::int64_t size_bytes = 0;
+  std::vector<FolderValue> folder_values;
+  bool is_pipe = false;
+  std::shared_ptr<storage::InputFile> copy;  ///< Of a pipe, so that it can be read twice.
+
+  [[nodiscard]] std::string name() const;  ///< For messages.
+};
+
+/// Either text, with the reader at its first record, or typed rows.
+struct OpenFile {
+  std::shared_ptr<TextFormat> format;
+  std::optional<BlockReader> blocks;
+  FindRecords find_records;
+  std::shared_ptr<std::int64_t> bytes_read = std::make_shared<std::int64_t>(0);  ///< Of text, as stored.
+  TypedRows rows;
+};
+
+/// Tells the format by the options, the first bytes and the name, in that order.
+[[nodiscard]] OpenFile open_input(const FileRef& file, const Reading& reading,
+                                  const std::function<void(std::string_view)>& warn);
+
+/// `target` needs no path or name. `on_bytes` is told how far into the file the splits have come.
+[[nodiscard]] data::Splits read_input(const FileRef& file, const Reading& reading, Target target,
+                                      std::function<void(std::int64_t)> on_bytes = {});
+
+[[nodiscard]] data::ConformOptions conform_options(const Reading& reading);
+
+}  // namespace calve::input

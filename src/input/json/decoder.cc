@@ -1,0 +1,100 @@
+#include "input/json/decoder.h"
+
+#include "input/json/debezium.h"
+#include "input/json/reader.h"
+#include "input/text/row_builder.h"
+
+namespace calve::input {
+namespace {
+
+class BlockDecoder {
+ public:
+  BlockDecoder(JsonFraming framing, bool is_debezium, TargetPtr target, const Spelling& spelling, Block block)
+      : framing_(framing),
+        rows_(std::move(target), spelling, std::move(block)),
+        reader_(rows_),
+        rest_(rows_.block().text) {
+    if (is_debezium) changes_.emplace(rows_, reader_);
+  }
+
+  data::Batch next() {
+    while (!rows_.is_full()) {
+      const std::string_view record = take_json_record(rest_, framing_);
+      if (record.empty()) break;
+      const std::int64_t row = rows_.next_row();
+      try {
+        if (changes_) {
+          changes_->put_change(record);
+        } else {
+          reader_.put_record(row, record);
+          rows_.keep_upsert();
+        }
+      } catch (const BadValue& error) {
+        rows_.reject(row, record, error);
+      }
+    }
+    return rows_.finish();
+  }
+
+ private:
+  JsonFraming framing_;
+  RowBuilder rows_;
+  JsonReader reader_;
+  std::optional<ChangeReader> changes_;
+  std::string_view rest_;
+};
+
+class JsonFormat final : public TextFormat {
+ public:
+  JsonFormat(JsonFraming framing, bool is_debezium, Spelling spelling, std::string name)
+      : framing_(framing),
+        is_debezium_(is_debezium),
+        spelling_(std::move(spelling)),
+        name_(std::move(name)) {}
+
+  [[nodiscard]] FindRecords find_records() const override { return find_json_records(framing_, name_); }
+  [[nodiscard]] Shape describe_header() const override { return {}; }
+
+  [[nodiscard]] Shape describe(Block block, const std::string& file, bool is_tolerant) const override {
+    Shape shape;
+    Observer observer(spelling_, block, file);
+    JsonDescriber describer(observer);
+    ChangeDescriber changes(describer);
+    std::string_view rest = block.text;
+    for (std::string_view record; !(record = take_json_record(rest, framing_)).empty();) {
+      try {
+        is_debezium_ ? changes.describe(shape, record) : describer.describe(shape, record);
+      } catch (const BadValue& error) {
+        if (!is_tolerant) refuse_record(file, block.line_of(record.data()), error);
+      }
+    }
+    return shape;
+  }
+
+  [[nodiscard]] std::function<data::BatchStream(Block)> decoder(TargetPtr target) const override {
+    return [this, self = shared_from_this(), target](Block block) -> data::BatchStream {
+      return [this, self, target, block = std::move(block),
+              decoder = std::unique_ptr<BlockDecoder>()]() mutable {
+        if (!decoder)
+          decoder =
+              std::make_unique<BlockDecoder>(framing_, is_debezium_, target, spelling_, std::move(block));
+        return decoder->next();
+      };
+    };
+  }
+
+ private:
+  JsonFraming framing_;
+  bool is_debezium_;
+  Spelling spelling_;
+  std::string name_;
+};
+
+}  // namespace
+
+std::shared_ptr<TextFormat> json_format(JsonFraming framing, bool is_debezium, Spelling spelling,
+                                        std::string name) {
+  return std::make_shared<JsonFormat>(framing, is_debezium, std::move(spelling), std::move(name));
+}
+
+}  // namespace calve::input

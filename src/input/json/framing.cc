@@ -1,0 +1,93 @@
+#include "input/json/framing.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "input/text/byte_search.h"
+
+namespace calve::input {
+namespace {
+
+/// After the value that starts at `at`, or null if the text ends first. It only counts brackets.
+const char* value_end(const char* at, const char* end) {
+  if (*at != '{' && *at != '[' && *at != '"') {
+    const char* next = find_any(at + 1, ',', ']', '\n');
+    return next < end ? next : nullptr;
+  }
+  for (int depth = 0; at < end; at = find_any(at, '"', '{', '}', '[', ']', '\n')) {
+    const char letter = *at++;
+    if (letter == '"') {
+      // No string has a line end in it.
+      while (*(at = find_any(at, '"', '\\', '\n')) == '\\') at += at + 1 < end ? 2 : 1;
+      if (at++ >= end) return nullptr;
+    }
+    depth += (letter == '{' || letter == '[' ? 1 : 0) - (letter == '}' || letter == ']' ? 1 : 0);
+    if (depth == 0) return at;
+  }
+  return nullptr;
+}
+
+bool is_between_records(char letter) {
+  return is_blank(letter) || letter == ',' || letter == '[' || letter == ']';
+}
+
+std::string_view without_blanks(std::string_view text) {
+  while (!text.empty() && is_blank(text.front())) text.remove_prefix(1);
+  while (!text.empty() && is_blank(text.back())) text.remove_suffix(1);
+  return text;
+}
+
+}  // namespace
+
+JsonFraming detect_framing(std::string_view start) {
+  const char* end = start.data() + start.size();
+  const char* first = std::find_if_not(start.data(), end, is_blank);
+  if (first == end || *first != '{')
+    return first != end && *first == '[' ? JsonFraming::values : JsonFraming::lines;
+  const char* line_end = find_any(first, '\n');
+  if (const char* after = value_end(first, line_end)) {
+    const std::string_view rest = without_blanks({after, line_end});
+    return rest.starts_with('{') || rest.starts_with(',') ? JsonFraming::values : JsonFraming::lines;
+  }
+  // The first line is broken if the next starts a record of its own.
+  const std::string_view next = without_blanks({line_end, end});
+  const bool is_broken =
+      next.empty() || (next[0] == '{' && next.data()[-1] == '\n') || next.starts_with("null\n");
+  return is_broken ? JsonFraming::lines : JsonFraming::values;
+}
+
+FindRecords find_json_records(JsonFraming framing, std::string name) {
+  if (framing == JsonFraming::lines) return [](std::string_view text, bool) { return text.rfind('\n') + 1; };
+  return
+      [name = std::move(name), open_arrays = std::int64_t{0}](std::string_view text, bool is_last) mutable {
+        const char* end = text.data() + text.size();
+        const char* at = text.data();
+        while (at < end) {
+          if (is_between_records(*at)) {
+            open_arrays += (*at == '[' ? 1 : 0) - (*at == ']' ? 1 : 0);
+            ++at;
+          } else if (const char* after = value_end(at, end)) {
+            at = after;
+          } else {
+            // The decoder will refuse the unfinished record, with its line.
+            if (is_last) open_arrays = 0;
+            break;
+          }
+        }
+        if (is_last && open_arrays > 0) bad_input(name, " is cut short: its array has no closing ']'");
+        return static_cast<std::size_t>(at - text.data());
+      };
+}
+
+std::string_view take_json_record(std::string_view& text, JsonFraming framing) {
+  const char* end = text.data() + text.size();
+  const char* at =
+      std::find_if_not(text.data(), end, framing == JsonFraming::lines ? is_blank : is_between_records);
+  const char* after = end;
+  if (at < end) after = framing == JsonFraming::lines ? find_any(at, '\n') : value_end(at, end);
+  if (after == nullptr) after = end;
+  text = {after, end};
+  return without_blanks({at, after});
+}
+
+}  // namespace calve::input

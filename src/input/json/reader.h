@@ -1,0 +1,42 @@
+// JSON values into columns, by the columns' types.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string_view>
+
+#include "input/text/row_builder.h"
+#include "input/text/shape.h"
+
+namespace calve::input {
+
+/// Its functions throw `BadValue`, and may then leave a part of the row set.
+class JsonReader {
+ public:
+  explicit JsonReader(RowBuilder& rows);
+  ~JsonReader();
+
+  /// An object in the builder's block, into the schema's columns. The row is not completed.
+  void put_record(std::int64_t row, std::string_view record);
+  /// Text from anywhere, which holds JSON or spells null, into a struct, list or map.
+  void put_text(ColumnBuilder& column, std::int64_t row, std::string_view text);
+
+ private:
+  class State;
+  std::unique_ptr<State> state_;
+};
+
+class JsonDescriber {
+ public:
+  explicit JsonDescriber(Observer& observer);
+  ~JsonDescriber();
+
+  /// Adds the members of an object in the observer's block. Throws `BadValue`.
+  void describe(Shape& shape, std::string_view record);
+
+ private:
+  class State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace calve::input

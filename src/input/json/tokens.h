@@ -1,0 +1,66 @@
+// What the users of simdjson share. Only .cc files include it.
+#pragma once
+
+#include <simdjson.h>
+
+#include <string_view>
+
+#include "base/error.h"
+#include "input/size_limits.h"
+#include "input/text/byte_search.h"
+#include "input/text/column_builder.h"
+
+namespace calve::input {
+
+namespace ondemand = simdjson::ondemand;
+
+static_assert(text_padding >= simdjson::SIMDJSON_PADDING);
+
+[[nodiscard]] inline std::string_view without_end_blanks(std::string_view text) {
+  while (!text.empty() && is_blank(text.back())) text.remove_suffix(1);
+  return text;
+}
+
+/// All of a string, number or word, and the bracket of anything else.
+[[nodiscard]] inline std::string_view token_of(ondemand::value& value) {
+  return without_end_blanks(value.raw_json_token());
+}
+
+/// The content of a string whose token this is. Without escapes it stays where it is.
+[[nodiscard]] inline std::string_view string_of(ondemand::value& value, std::string_view token) {
+  if (token.size() < 2 || token.contains('\\')) return value.get_string();
+  return token.substr(1, token.size() - 2);
+}
+
+[[nodiscard]] inline std::string_view key_of(ondemand::field& field) {
+  const std::string_view key = field.escaped_key();
+  return key.contains('\\') ? field.unescaped_key().value() : key;
+}
+
+inline void check_depth(int depth) {
+  if (depth > max_nesting)
+    throw BadValue{"", cat("the record is nested more than ", max_nesting, " levels deep")};
+}
+
+[[nodiscard]] inline BadValue not_json(std::string_view text, std::string_view cause) {
+  return {"", cat(quote(text), " is not valid JSON: ", cause)};
+}
+
+[[nodiscard]] BadValue not_json(std::string_view text, simdjson::error_code code);
+
+/// Calls `read` with the value of `text`, an object or array followed by padding. Throws `BadValue`.
+template <typename Read>
+void read_json(ondemand::parser& parser, std::string_view text, Read read) {
+  try {
+    ondemand::document document = parser.iterate(text.data(), text.size(), text.size() + text_padding);
+    read(document);
+    if (!document.at_end()) throw not_json(text, "there is more after its end");
+  } catch (const simdjson::simdjson_error& error) {
+    throw not_json(text, error.error());
+  }
+}
+
+/// Throws `BadValue` unless the text starts as an object.
+void require_object(std::string_view record);
+
+}  // namespace calve::input

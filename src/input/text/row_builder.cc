@@ -1,0 +1,103 @@
+#include "input/text/row_builder.h"
+
+#include <arrow/record_batch.h>
+#include <arrow/type.h>
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "data/bulk_utf8.h"
+
+namespace calve::input {
+namespace {
+
+constexpr std::size_t batch_fixed_bytes = 8 << 20;
+
+}  // namespace
+
+RowBuilder::RowBuilder(TargetPtr target, const Spelling& spelling, Block block)
+    : target_(std::move(target)),
+      block_(std::move(block)),
+      parser_(spelling),
+      record_{.type = {.id = TypeId::structure, .fields = target_->schema.fields}},
+      root_(record_, ""),
+      is_utf8_(data::is_bulk_utf8(block_.text)) {
+  parser_.prepare(root_);
+  for (const int id : target_->key_field_ids) {
+    const std::optional<FieldPath> path = find_path(target_->schema, id);
+    if (!path) fail("the key's field ", id, " is not in the schema");
+    ColumnBuilder* column = &root_;
+    for (const int position : path->positions) column = &column->children()[position];
+    keys_.push_back(column);
+    if (!path->always_present()) optional_keys_.push_back(column);
+  }
+  // Short records of a wide table take far more as rows than as text.
+  max_rows_ =
+      static_cast<std::int64_t>(std::max<std::size_t>(batch_fixed_bytes / root_.fixed_bytes_per_row(), 16));
+  root_.reserve(std::min(block_.lines, max_rows_) + 3);
+}
+
+void RowBuilder::require(const std::vector<ColumnBuilder*>& keys) const {
+  for (const ColumnBuilder* key : keys) {
+    if (!key->has_value(rows_)) throw BadValue{key->name(), "it is a part of the key, but has no value"};
+  }
+}
+
+void RowBuilder::keep_remove() {
+  for (ColumnBuilder* key : keys_) {
+    if (key->is_absent(rows_)) key->fill(rows_);
+  }
+  require(keys_);
+  kinds_.resize(rows_++, static_cast<char>(EventKind::upsert));
+  kinds_ += static_cast<char>(EventKind::remove);
+}
+
+bool RowBuilder::has_key(std::int64_t row) const {
+  return std::ranges::all_of(keys_, [&](const ColumnBuilder* key) { return key->has_value(row); });
+}
+
+bool RowBuilder::keys_agree() const {
+  return std::ranges::all_of(keys_, [&](const ColumnBuilder* key) { return key->rows_equal(rows_); });
+}
+
+void RowBuilder::truncate(std::int64_t row) {
+  root_.clear(row + 1);
+  root_.clear(row);
+  rows_ = row;
+  if (std::ssize(kinds_) > row) kinds_.resize(row);
+}
+
+void RowBuilder::reject(std::int64_t row, std::string_view record, const BadValue& error) {
+  const std::int64_t line = block_.line_of(record.data());
+  if (!target_->on_bad_record) refuse_record(target_->name, line, error);
+  truncate(row);
+  const std::string column = error.column.empty() ? "" : cat("column ", quote(error.column), ": ");
+  target_->on_bad_record({target_->path, line, column + error.cause, std::string(record)});
+}
+
+bool RowBuilder::is_valid_text(std::string_view record) const {
+  return is_utf8_ || data::is_bulk_utf8(record);
+}
+
+data::Batch RowBuilder::finish() {
+  if (rows_ == 0) return nullptr;
+  const std::shared_ptr<arrow::Schema> schema = data::to_arrow(target_->schema);
+  std::vector<data::Column> columns;
+  for (ColumnBuilder& column : root_.children()) {
+    columns.push_back(column.finish(rows_, schema->field(static_cast<int>(columns.size()))->type(), true));
+  }
+  root_.restart();
+  const data::Batch batch = arrow::RecordBatch::Make(schema, std::exchange(rows_, 0), std::move(columns));
+  return target_->is_events ? with_kinds(batch, std::exchange(kinds_, {})) : batch;
+}
+
+BadValue not_utf8() {
+  return {"", "the text is not UTF-8; use --encoding windows-1252, or pipe the file through iconv -t utf-8"};
+}
+
+void refuse_record(std::string_view file, std::int64_t line, const BadValue& error) {
+  bad_input(file, " line ", line, error.column.empty() ? "" : ", column " + quote(error.column), ": ",
+            error.cause);
+}
+
+}  // namespace calve::input

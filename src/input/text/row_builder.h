@@ -1,0 +1,79 @@
+// The rows of one block of text, as batches.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "input/target.h"
+#include "input/text/blocks.h"
+#include "input/text/column_builder.h"
+#include "input/text/values.h"
+
+namespace calve::input {
+
+class RowBuilder {
+ public:
+  RowBuilder(TargetPtr target, const Spelling& spelling, Block block);
+  RowBuilder(const RowBuilder&) = delete;
+  RowBuilder& operator=(const RowBuilder&) = delete;
+
+  [[nodiscard]] const Target& target() const { return *target_; }
+  [[nodiscard]] Block& block() { return block_; }
+  [[nodiscard]] ValueParser& parser() { return parser_; }
+  /// A struct of the schema's columns.
+  [[nodiscard]] ColumnBuilder& root() { return root_; }
+  [[nodiscard]] bool is_full() const { return rows_ >= max_rows_; }
+
+  /// The row to set next. The one after it may be set too.
+  [[nodiscard]] std::int64_t next_row() {
+    root_.reserve(rows_ + 2);
+    return rows_;
+  }
+
+  /// Keeps the next row, or throws `BadValue` if it lacks what an upsert must have.
+  void keep_upsert() {
+    root_.complete(rows_);
+    if (!optional_keys_.empty()) require(optional_keys_);
+    ++rows_;
+  }
+
+  /// Likewise, for a delete.
+  void keep_remove();
+  [[nodiscard]] bool has_key(std::int64_t row) const;
+  /// Whether the next row and the one after it have the same key.
+  [[nodiscard]] bool keys_agree() const;
+
+  /// Takes back everything from `row` on.
+  void truncate(std::int64_t row);
+  /// The same, and hands the record to the dead letters, or throws. `record` lies in the block.
+  void reject(std::int64_t row, std::string_view record, const BadValue& error);
+  /// Whether the record is UTF-8, which is quick when all of the block is.
+  [[nodiscard]] bool is_valid_text(std::string_view record) const;
+
+  /// Null if there are no rows.
+  [[nodiscard]] data::Batch finish();
+
+ private:
+  void require(const std::vector<ColumnBuilder*>& keys) const;
+
+  TargetPtr target_;
+  Block block_;
+  ValueParser parser_;
+  Field record_;
+  ColumnBuilder root_;
+  std::vector<ColumnBuilder*> keys_;
+  std::vector<ColumnBuilder*> optional_keys_;
+  std::string kinds_;  ///< Up to the last delete.
+  std::int64_t rows_ = 0;
+  std::int64_t max_rows_ = 0;
+  bool is_utf8_;
+};
+
+/// The cause to give for a record that is not UTF-8.
+[[nodiscard]] BadValue not_utf8();
+
+/// "FILE line N, column 'x': CAUSE".
+[[noreturn]] void refuse_record(std::string_view file, std::int64_t line, const BadValue& error);
+
+}  // namespace calve::input

@@ -1,0 +1,214 @@
+#include "input/text/shape.h"
+
+#include <algorithm>
+#include <charconv>
+
+#include "base/error.h"
+#include "base/text.h"
+#include "input/size_limits.h"
+
+namespace calve::input {
+namespace {
+
+constexpr std::int64_t max_exact_integer = std::int64_t{1} << 53;
+
+/// A number as 0.DIGITS times 10 to the power `point`, without zeros at either end of the digits.
+struct Digits {
+  std::string digits;
+  std::int64_t point = 0;
+
+  bool operator==(const Digits&) const = default;
+};
+
+Digits digits_of(std::string_view number) {
+  Digits result;
+  const std::size_t exponent = std::min(number.find('e'), number.size());
+  bool after_point = false;
+  for (const char letter : number.substr(0, exponent)) {
+    after_point |= letter == '.';
+    if (!is_digit(letter)) continue;
+    if (letter != '0' || !result.digits.empty()) result.digits += letter;
+    result.point += (result.digits.empty() ? 0 : 1) - (after_point ? 1 : 0);
+  }
+  while (result.digits.ends_with('0')) result.digits.pop_back();
+  if (exponent < number.size()) {
+    result.point +=
+        std::clamp<std::int64_t>(parse_int(number.substr(exponent + 1)).value_or(9999), -9999, 9999);
+  }
+  return result.digits.empty() ? Digits{} : result;
+}
+
+/// Whether printing the nearest double, shortest or with as many digits, gives the number back.
+bool survives_double(std::string_view number, const Digits& digits) {
+  double value = 0;
+  if (std::from_chars(number.data(), number.data() + number.size(), value).ec != std::errc()) return false;
+  if (digits.digits.size() <= 15 && digits.point > -300) return true;
+  if (digits.digits.size() > 60) return false;
+  std::array<char, 80> text{};
+  constexpr auto form = std::chars_format::scientific;
+  const auto gives_back = [&](std::to_chars_result printed) {
+    return digits_of({text.data(), printed.ptr}) == digits;
+  };
+  return gives_back(std::to_chars(text.begin(), text.end(), value, form)) ||
+         gives_back(std::to_chars(text.begin(), text.end(), value, form,
+                                  static_cast<int>(digits.digits.size()) - 1));
+}
+
+bool has_leading_zero(std::string_view text) {
+  if (text.starts_with('-')) text.remove_prefix(1);
+  return text.size() > 1 && text[0] == '0' && is_digit(text[1]);
+}
+
+/// So much text that nothing else matters.
+bool is_settled(const Shape& shape) {
+  const std::int64_t texts = shape.count(Seen::text) + shape.count(Seen::code);
+  return texts > 100 && texts > shape.count(Seen::integer) + shape.count(Seen::fraction);
+}
+
+}  // namespace
+
+std::string too_many_columns() {
+  return cat("the input has more than ", max_columns,
+             " different fields; if their names are data, create the table with a map column for them");
+}
+
+Shape& Shape::member(std::string_view member_name) {
+  const auto [place, is_new] = member_index.try_emplace(std::string(member_name), members.size());
+  if (is_new) members.push_back({.name = place->first});
+  return members[place->second];
+}
+
+std::size_t Shape::size() const {
+  std::size_t total = 1 + (element.empty() ? 0 : element[0].size() - 1);
+  for (const Shape& inner : members) total += inner.size();
+  return total;
+}
+
+void Shape::merge(const Shape& other) {
+  for (std::size_t kind = 0; kind < seen_kinds; ++kind) counts[kind] += other.counts[kind];
+  whole_digits = std::max(whole_digits, other.whole_digits);
+  scale = std::max(scale, other.scale);
+  exceeds_long |= other.exceeds_long;
+  exceeds_double |= other.exceeds_double;
+  has_nanos |= other.has_nanos;
+  is_dispensable |= other.is_dispensable;
+  if (other.declared) declared = other.declared;
+  if (first_text.empty()) first_text = other.first_text;
+  if (first_unclear.empty()) first_unclear = other.first_unclear;
+  for (const Shape& inner : other.members) {
+    // Files may spell a name in different cases. Two spellings in one file are two columns.
+    const auto is_respelt = [&](const Shape& known) {
+      return equals_ignoring_case(known.name, inner.name) && !other.member_index.contains(known.name);
+    };
+    const auto respelt =
+        member_index.contains(inner.name) ? members.end() : std::ranges::find_if(members, is_respelt);
+    (respelt == members.end() ? member(inner.name) : *respelt).merge(inner);
+  }
+  if (other.element.empty()) return;
+  element.resize(1);
+  element[0].merge(other.element[0]);
+}
+
+void Observer::note(std::string& example, std::string_view text, std::string_view advice) {
+  if (example.empty()) example = cat(quote(text), " in ", file_, " line ", block_.line_of(record_), advice);
+}
+
+std::optional<Seen> Observer::see_number(Shape& shape, std::string_view text, char decimal_mark) {
+  const char* end = text.data() + text.size();
+  const std::int64_t sign = text.starts_with('-') ? 1 : 0;
+  std::int64_t integer = 0;
+  double real = 0;
+  if (scan_integer(text.data(), integer) == end) {
+    if (has_leading_zero(text)) return Seen::code;
+    shape.whole_digits = std::max(shape.whole_digits, std::ssize(text) - sign);
+    shape.exceeds_double |= integer > max_exact_integer || integer < -max_exact_integer;
+    return Seen::integer;
+  }
+  if (decimal_mark != ',' && scan_double(text.data(), real) == end && !text.ends_with('.')) {
+    const auto point = static_cast<std::int64_t>(text.find('.'));
+    shape.whole_digits = std::max(shape.whole_digits, point - sign);
+    shape.scale = std::max(shape.scale, std::ssize(text) - point - 1);
+    return has_leading_zero(text) ? Seen::code : Seen::fraction;
+  }
+  const NumberForm form = normalise_number(text, decimal_mark, number_);
+  if (form == NumberForm::none)
+    return parse_non_finite(text) ? std::optional(Seen::non_finite) : std::nullopt;
+  if (form == NumberForm::ambiguous) {
+    note(shape.first_unclear, text, " may have a decimal or a thousands comma; use --decimal-mark , or .");
+    return Seen::unclear;
+  }
+  const bool is_whole = number_.find_first_of(".e") == std::string::npos;
+  // Telephone numbers have plus signs and spaces.
+  if (has_leading_zero(text) || (is_whole && (text.starts_with('+') || text.contains(' '))))
+    return Seen::code;
+  const Digits digits = digits_of(number_);
+  shape.whole_digits = std::max(shape.whole_digits, digits.point);
+  shape.scale = std::max(shape.scale, std::ssize(digits.digits) - digits.point);
+  if (is_whole) {
+    shape.exceeds_long |= !parse_int(number_);
+    shape.exceeds_double |= digits.point > 15;
+  } else {
+    shape.exceeds_double |= !survives_double(number_, digits);
+  }
+  return is_whole ? Seen::integer : Seen::fraction;
+}
+
+Seen Observer::see_other(Shape& shape, std::string_view text, DayOrder order) {
+  std::int64_t micros = 0;
+  bool is_utc = false;
+  if (text.size() >= shortest_timestamp && spelling_.date_format.empty() &&
+      scan_micros(text.data(), last_date_, micros, is_utc) == text.data() + text.size()) {
+    return is_utc ? Seen::zoned_timestamp : Seen::local_timestamp;
+  }
+  if (const std::optional<DateTime> time = parse_date_time(text, spelling_.date_format, order)) {
+    shape.has_nanos |= time->nanos_of_day.value_or(0) % 1000 != 0;
+    if (time->offset_seconds) return Seen::zoned_timestamp;
+    return time->nanos_of_day ? Seen::local_timestamp : Seen::date;
+  }
+  // `12:30` could as well be a score or a duration.
+  const std::optional<std::int64_t> nanos = text.size() >= 8 ? parse_time_of_day(text) : std::nullopt;
+  if (nanos && *nanos % 1000 == 0) return Seen::time;
+  if (is_digit(text[0]) && text.size() >= 8) {
+    if (const std::optional<std::string> formats = suggest_date_formats(text)) {
+      note(shape.first_unclear, text, cat(" is a date whose order is not certain; use ", *formats));
+      return Seen::unclear;
+    }
+  }
+  note(shape.first_text, text);
+  return Seen::text;
+}
+
+void Observer::see_cell(Shape& shape, std::string_view text, DayOrder order) {
+  if (text.empty()) return;
+  if (is_settled(shape)) return shape.add(Seen::text);
+  if (!is_digit(text.front()) || !is_digit(text.back())) text = strip(text);
+  if (spells_null(text, spelling_)) return shape.add(Seen::null_word);
+  const bool is_dated = !spelling_.date_format.empty() && parse_date_time(text, spelling_.date_format, order);
+  if (const std::optional<Seen> number =
+          is_dated ? std::nullopt : see_number(shape, text, spelling_.decimal_mark)) {
+    return shape.add(*number);
+  }
+  if (equals_ignoring_case(text, "true") || equals_ignoring_case(text, "false"))
+    return shape.add(Seen::boolean);
+  const bool is_other_number =
+      normalise_number(text, spelling_.decimal_mark == ',' ? '.' : ',', number_) != NumberForm::none;
+  if (!is_other_number || is_dated) return shape.add(see_other(shape, text, order));
+  note(shape.first_unclear, text, " has another decimal mark; use --decimal-mark , or .");
+  shape.add(Seen::unclear);
+}
+
+void Observer::see_json_string(Shape& shape, std::string_view text) {
+  if (is_settled(shape)) return shape.add(Seen::text);
+  text = strip(text);
+  if (spells_null(text, spelling_)) return shape.add(Seen::null_word);
+  if (parse_non_finite(text)) return shape.add(Seen::non_finite);
+  shape.add(see_other(shape, text, DayOrder::unknown));
+}
+
+bool Observer::see_json_number(Shape& shape, std::string_view text) {
+  const std::optional<Seen> number = see_number(shape, text, '.');
+  if (number) shape.add(*number);
+  return number.has_value();
+}
+
+}  // namespace calve::input

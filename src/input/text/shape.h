@@ -1,0 +1,100 @@
+// Inference: counting what kinds of value each column has, and choosing a type that holds them all.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <functional>
+#include <string>
+#include <string_view>
+#include <unordered_map>
+#include <vector>
+
+#include "input/text/blocks.h"
+#include "input/text/canonical.h"
+#include "input/text/spelling.h"
+#include "model/schema.h"
+
+namespace calve::input {
+
+enum class Seen : std::uint8_t {
+  null_word,  ///< `NA` and its like: null among numbers, text among text.
+  boolean,
+  integer,
+  fraction,
+  non_finite,
+  date,
+  time,
+  local_timestamp,
+  zoned_timestamp,
+  code,     ///< Digits that a number would not keep as they are: `007`, `+49`, or a JSON string.
+  unclear,  ///< A number or date that an option would settle.
+  text,
+  object,
+  array,
+};
+inline constexpr std::size_t seen_kinds = static_cast<std::size_t>(Seen::array) + 1;
+
+/// What has been seen in one column or member.
+struct Shape {
+  std::string name;
+  std::array<std::int64_t, seen_kinds> counts{};
+  std::int64_t whole_digits = 0;  ///< The most before the point, like `scale` after it.
+  std::int64_t scale = 0;
+  bool exceeds_long = false;
+  bool exceeds_double = false;
+  bool has_nanos = false;
+  bool is_dispensable = false;   ///< It is left out if it has no values.
+  std::optional<Type> declared;  ///< By the latest schema that came with the records.
+  std::string first_text;        ///< With where it is, like the next, for a warning.
+  std::string first_unclear;
+  std::vector<Shape> members;
+  std::vector<Shape> element;  ///< None, or one.
+  std::unordered_map<std::string, std::size_t> member_index;
+
+  [[nodiscard]] std::int64_t count(Seen kind) const { return counts[static_cast<std::size_t>(kind)]; }
+  void add(Seen kind) { ++counts[static_cast<std::size_t>(kind)]; }
+  /// Adds it if it is new.
+  Shape& member(std::string_view member_name);
+  [[nodiscard]] std::size_t size() const;  ///< Itself and all inside it.
+  void merge(const Shape& other);
+};
+
+/// Classifies the values of one block.
+class Observer {
+ public:
+  Observer(const Spelling& spelling, Block& block, const std::string& file)
+      : spelling_(spelling), block_(block), file_(file) {}
+
+  void start_record(const char* place) { record_ = place; }
+  /// The byte after `text` must be readable, here and below.
+  void see_cell(Shape& shape, std::string_view text, DayOrder order);
+  void see_json_string(Shape& shape, std::string_view text);
+  /// False if it is no number.
+  bool see_json_number(Shape& shape, std::string_view text);
+
+ private:
+  [[nodiscard]] std::optional<Seen> see_number(Shape& shape, std::string_view text, char decimal_mark);
+  [[nodiscard]] Seen see_other(Shape& shape, std::string_view text, DayOrder order);
+  void note(std::string& example, std::string_view text, std::string_view advice = "");
+
+  const Spelling& spelling_;
+  Block& block_;
+  const std::string& file_;
+  const char* record_ = nullptr;
+  LastDate last_date_;
+  std::string number_;
+};
+
+/// The cause to give for a record with more than `max_columns` different members.
+[[nodiscard]] std::string too_many_columns();
+
+struct Inference {
+  int format_version = 2;
+  bool has_time_zone = false;  ///< Whether the user has named the zone of times that have none.
+  std::function<void(std::string_view)> warn;
+};
+
+/// The members' fields, without ids. One that has had no value is `unknown`.
+[[nodiscard]] std::vector<Field> infer_fields(const Shape& record, const Inference& inference);
+
+}  // namespace calve::input

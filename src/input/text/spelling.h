@@ -1,0 +1,61 @@
+// How people and their spreadsheets spell nulls, booleans, numbers and dates.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/calendar.h"
+#include "calve/rows.h"
+
+namespace calve::input {
+
+/// The offset from UTC, in seconds, at a local time; nothing if the clocks skipped or repeated it.
+using ZoneOffset = std::function<std::optional<int>(std::int64_t local_seconds)>;
+
+/// `UTC`, `+09:00` or a name from the time zone database. Throws `bad_input` on any other.
+[[nodiscard]] ZoneOffset find_time_zone(const std::string& name);
+
+struct Spelling {
+  char decimal_mark = 0;  ///< 0: a point, with nothing to show that a comma is not one.
+  std::string date_format;
+  ZoneOffset zone;  ///< Empty: UTC.
+  std::int64_t epoch_ticks_per_second = 0;
+  std::optional<std::vector<std::string>> null_values;
+};
+
+/// Throws `bad_input` on an option that makes no sense.
+[[nodiscard]] Spelling make_spelling(const ReadOptions& options);
+
+/// Without the blanks and no-break spaces around it.
+[[nodiscard]] std::string_view strip(std::string_view text);
+
+/// For a column that is not text.
+[[nodiscard]] bool spells_null(std::string_view text, const Spelling& spelling);
+/// `true`, `t`, `yes`, `y`, `on`, `1` and their opposites, in any case.
+[[nodiscard]] std::optional<bool> parse_boolean(std::string_view text);
+/// NaN and the infinities.
+[[nodiscard]] std::optional<double> parse_non_finite(std::string_view text);
+
+enum class NumberForm : std::uint8_t { none, ambiguous, plain, grouped };
+
+/// Leaves the number in `out` as C spells it, without a plus sign. `1,234` is ambiguous for the mark 0.
+[[nodiscard]] NumberForm normalise_number(std::string_view text, char decimal_mark, std::string& out);
+
+/// Which comes first in `01/02/2026`.
+enum class DayOrder : std::uint8_t { unknown, day_first, month_first };
+
+/// By `format` if there is one, else ISO 8601 or any other spelling that can mean only one thing.
+[[nodiscard]] std::optional<DateTime> parse_date_time(std::string_view text, std::string_view format,
+                                                      DayOrder order);
+/// Nanoseconds since midnight, of `17:30:05.25` or `5:30 PM`.
+[[nodiscard]] std::optional<std::int64_t> parse_time_of_day(std::string_view text);
+/// Throws `bad_input` if it has a directive that `parse_date_time` lacks, or no full date.
+void check_date_format(std::string_view format);
+/// For a date whose day and month could be either way round: the two formats to choose from.
+[[nodiscard]] std::optional<std::string> suggest_date_formats(std::string_view text);
+
+}  // namespace calve::input

@@ -1,0 +1,29 @@
+// What CSV and JSON have in common, once the start of the file has been read.
+#pragma once
+
+#include <functional>
+#include <string>
+
+#include "data/batch.h"
+#include "input/target.h"
+#include "input/text/blocks.h"
+#include "input/text/shape.h"
+
+namespace calve::input {
+
+/// Thread-safe, like the functions that it returns. They keep it alive.
+class TextFormat : public std::enable_shared_from_this<TextFormat> {
+ public:
+  virtual ~TextFormat() = default;
+
+  /// For one pass over the file.
+  [[nodiscard]] virtual FindRecords find_records() const = 0;
+  /// The columns that a header names, though there may be no block to describe.
+  [[nodiscard]] virtual Shape describe_header() const = 0;
+  /// A malformed record throws, unless `is_tolerant`. `file` is for messages.
+  [[nodiscard]] virtual Shape describe(Block block, const std::string& file, bool is_tolerant) const = 0;
+  /// Throws if a header does not suit the target. The work is done when the stream is read.
+  [[nodiscard]] virtual std::function<data::BatchStream(Block)> decoder(TargetPtr target) const = 0;
+};
+
+}  // namespace calve::input

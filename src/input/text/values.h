@@ -1,0 +1,88 @@
+// Text to a value of a primitive column.
+#pragma once
+
+#include <limits>
+#include <string>
+#include <string_view>
+
+#include "input/text/canonical.h"
+#include "input/text/column_builder.h"
+#include "input/text/spelling.h"
+
+namespace calve::input {
+
+/// For one thread at a time.
+class ValueParser {
+ public:
+  explicit ValueParser(Spelling spelling) : spelling_(std::move(spelling)) {}
+
+  [[nodiscard]] const Spelling& spelling() const { return spelling_; }
+  /// Sets the hints of the column and of all inside it.
+  void prepare(ColumnBuilder& column) const;
+
+  /// Sets the row, perhaps to null, or throws `BadValue`. The byte after `text` must be readable.
+  void put(ColumnBuilder& column, std::int64_t row, std::string_view text) {
+    if (!column.hints.takes_canonical || !put_canonical(column, row, text))
+      put_other(column, row, text, false);
+  }
+
+  /// A JSON number, whose point is a point whatever the options say.
+  void put_number(ColumnBuilder& column, std::int64_t row, std::string_view text) {
+    if (!column.hints.takes_canonical || !put_canonical(column, row, text))
+      put_other(column, row, text, true);
+  }
+
+ private:
+  static bool put_canonical(ColumnBuilder& column, std::int64_t row, std::string_view text);
+  void put_other(ColumnBuilder& column, std::int64_t row, std::string_view text, bool is_number);
+  void put_numeric(ColumnBuilder& column, std::int64_t row, std::string_view text, char decimal_mark);
+  void put_dated(ColumnBuilder& column, std::int64_t row, std::string_view text);
+  /// False if the text is not in the column's `WireType`.
+  bool put_encoded(ColumnBuilder& column, std::int64_t row, std::string_view text, bool is_number);
+
+  Spelling spelling_;
+  std::string number_;
+};
+
+inline bool ValueParser::put_canonical(ColumnBuilder& column, std::int64_t row, std::string_view text) {
+  const char* end = text.data() + text.size();
+  std::int64_t integer = 0;
+  double real = 0;
+  bool is_utc = false;
+  switch (column.type()) {
+    case TypeId::int32:
+      if (scan_integer(text.data(), integer) != end || static_cast<std::int32_t>(integer) != integer)
+        return false;
+      column.set(row, static_cast<std::int32_t>(integer));
+      return true;
+    case TypeId::int64:
+      if (scan_integer(text.data(), integer) != end) return false;
+      break;
+    case TypeId::float64:
+      if (scan_double(text.data(), real) != end) return false;
+      column.set(row, real);
+      return true;
+    case TypeId::date:
+      if (text.size() != 10 || scan_date(text.data(), column.hints.last_date, integer) != end) return false;
+      column.set(row, static_cast<std::int32_t>(integer));
+      return true;
+    case TypeId::timestamp:
+    case TypeId::timestamptz:
+      if (text.size() < shortest_timestamp) return false;
+      if (scan_micros(text.data(), column.hints.last_date, integer, is_utc) != end) return false;
+      if (!is_utc && !column.hints.takes_bare_time) return false;
+      break;
+    default:
+      return false;
+  }
+  column.set(row, integer);
+  return true;
+}
+
+/// Sets a decimal column from big-endian unscaled bytes, or any number column that holds the value.
+void put_unscaled(ValueParser& parser, ColumnBuilder& column, std::int64_t row, std::string_view base64,
+                  int scale);
+
+[[noreturn]] void refuse_value(const ColumnBuilder& column, std::string_view text, std::string_view cause);
+
+}  // namespace calve::input
