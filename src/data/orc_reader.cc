@@ -3,6 +3,8 @@
 
 #include <algorithm>
 #include <orc/OrcFile.hh>
+#include <sstream>
+#include <utility>
 
 #include "base/calendar.h"
 #include "base/error.h"
@@ -37,7 +39,36 @@ class Source final : public orc::InputStream {
 
  private:
   std::shared_ptr<storage::InputFile> file_;
-  std::string name_ = "the ORC file";
+  std::string name_ = "input";
+};
+
+/// The library allocates whatever a length in the file says, and a damaged one can say gigabytes.
+class BoundedPool final : public orc::MemoryPool {
+ public:
+  explicit BoundedPool(std::int64_t file_bytes) : max_bytes_((64 << 20) + (file_bytes * 10'000)) {}
+
+  char* malloc(std::uint64_t size) override {
+    if (std::cmp_greater(size, max_bytes_)) bad_input("it is damaged: a buffer would take ", size, " bytes");
+    return static_cast<char*>(::operator new(size));
+  }
+  void free(char* bytes) override { ::operator delete(bytes); }
+
+ private:
+  std::int64_t max_bytes_;
+};
+
+/// The library's reader is not thread-safe, so each stripe gets its own. `tail` saves reading the footer.
+struct OpenedOrc {
+  OpenedOrc(const std::shared_ptr<storage::InputFile>& file, const std::string& tail) : pool(file->size()) {
+    orc::ReaderOptions options;
+    options.setMemoryPool(pool).setErrorStream(warnings).setSerializedFileTail(tail);
+    reader = orc::createReader(std::make_unique<Source>(file), options);
+    if (!warnings.view().empty()) bad_input(printable(trim(warnings.view())));
+  }
+
+  BoundedPool pool;
+  std::ostringstream warnings;
+  std::unique_ptr<orc::Reader> reader;
 };
 
 std::string attribute(const orc::Type& type, const std::string& key) {
@@ -268,15 +299,14 @@ void add_value(const OrcColumn& column, const orc::ColumnVectorBatch& batch, std
   // clang-format on
 }
 
-/// The library's readers are not thread-safe, so each stripe gets its own.
 class StripeReader {
  public:
-  StripeReader(std::unique_ptr<orc::Reader> reader, std::string path, int stripe, const OrcColumn& root,
-               const std::vector<int>& columns)
-      : reader_(std::move(reader)), path_(std::move(path)) {
+  StripeReader(const std::shared_ptr<storage::InputFile>& file, const std::string& tail, std::string path,
+               int stripe, const OrcColumn& root, const std::vector<int>& columns)
+      : file_(file, tail), path_(std::move(path)) {
     orc::RowReaderOptions options;
     options.include(std::list<std::uint64_t>(columns.begin(), columns.end()));
-    rows_ = reader_->createRowReader(options.range(reader_->getStripe(stripe)->getOffset(), 1));
+    rows_ = file_.reader->createRowReader(options.range(file_.reader->getStripe(stripe)->getOffset(), 1));
     chunk_ = rows_->createRowBatch(chunk_rows);
     for (const int column : columns)
       builders_.emplace_back(columns_.emplace_back(root.children.at(column)).field);
@@ -300,7 +330,7 @@ class StripeReader {
   }
 
  private:
-  std::unique_ptr<orc::Reader> reader_;
+  OpenedOrc file_;
   std::string path_;
   std::unique_ptr<orc::RowReader> rows_;
   std::unique_ptr<orc::ColumnVectorBatch> chunk_;
@@ -313,7 +343,8 @@ class OrcReader final : public FileReader {
   OrcReader(std::shared_ptr<storage::InputFile> file, std::string_view path)
       : file_(std::move(file)), path_(path) {
     if (file_->size() == 0) bad_input("it is empty, not an ORC file");
-    const auto reader = orc::createReader(std::make_unique<Source>(file_), orc::ReaderOptions());
+    const OpenedOrc opened(file_, "");
+    const orc::Reader* reader = opened.reader.get();
     if (reader->getType().getKind() != orc::STRUCT) bad_input("its ORC schema is not a struct");
     root_ = plan_column(reader->getType(), "", nanosecond_columns(*reader),
                         reader->getWriterId() == orc::ORC_JAVA_WRITER, 0);
@@ -329,9 +360,7 @@ class OrcReader final : public FileReader {
   [[nodiscard]] std::vector<std::int64_t> part_rows() const override { return stripe_rows_; }
 
   [[nodiscard]] BatchStream read(int part, const std::vector<int>& columns) const override try {
-    auto reader =
-        orc::createReader(std::make_unique<Source>(file_), orc::ReaderOptions().setSerializedFileTail(tail_));
-    return [stripe = std::make_unique<StripeReader>(std::move(reader), path_, part, root_, columns)] {
+    return [stripe = std::make_unique<StripeReader>(file_, tail_, path_, part, root_, columns)] {
       return stripe->next();
     };
   } catch (...) {

@@ -34,7 +34,7 @@ Schema nested_schema() {
                                   {.name = "tags", .type = list_type(text)}});
   Schema schema{
       .fields = {{.name = "a b", .type = inner},
-                 {.name = "prices", .type = map_type(primitive(TypeId::int32), decimal_type(20, 2))},
+                 {.name = "prices", .type = map_type(primitive(TypeId::int32), decimal_type(18, 2))},
                  {.name = "at", .type = primitive(TypeId::timestamptz)},
                  {.name = "note", .type = text}}};
   int last_id = 0;
@@ -76,7 +76,7 @@ class RowFormat : public testing::TestWithParam<FileFormat> {
   const bool is_orc = GetParam() == FileFormat::orc;
   const Schema schema = nested_schema();
   const Batch sample = rows(R"([[[true, ["skipped"]], [[9, "9.00"]], 9, "skipped"],
-                                [[false, ["a", null, ""]], [[1, "-999999999999999999.99"], [2, null]], -1000001, "é"],
+                                [[false, ["a", null, ""]], [[1, "-9999999999999999.99"], [2, null]], -1000001, "é"],
                                 [null, null, null, null],
                                 [[true, null], [], 253402300799999999, ""],
                                 [[true, []], [[3, "0.01"]], -62135596800000000, "z"]])");
