@@ -1,0 +1,112 @@
+// `write --mode upsert`.
+
+#include <arrow/record_batch.h>
+
+#include <algorithm>
+#include <numeric>
+
+#include "base/error.h"
+#include "ingest/engine/budget.h"
+#include "ingest/engine/engine.h"
+#include "ingest/upserter.h"
+#include "model/properties.h"
+
+namespace calve::ingest {
+namespace {
+
+using namespace engine;
+
+UpsertOptions to_upsert_options(const WriteOptions& options, const TableMetadata& table) {
+  const Schema& schema = table.schema();
+  const auto id_of = [&](std::string_view name) { return resolve_dotted(schema, name).field().id; };
+  UpsertOptions upsert{.branch = options.commit.branch};
+  for (const std::string& name : options.key) upsert.key.push_back(id_of(name));
+  if (upsert.key.empty()) upsert.key = schema.identifier_field_ids;
+  if (upsert.key.empty())
+    bad_input("an upsert needs a key, and the table has no identifier fields; give --key");
+  for (const auto& [name, rule] : options.merge) {
+    (name == "default" ? upsert.default_rule : upsert.rules[id_of(name)]) = parse_merge_rule(rule);
+  }
+  if (!options.order_by.empty()) upsert.order_by = id_of(options.order_by);
+  const Properties& properties =
+      options.properties.contains("write.merge.mode") ? options.properties : table.properties;
+  upsert.copy_on_write =
+      table.format_version == 1 ||
+      choice_property(properties, "write.merge.mode", {"merge-on-read", "copy-on-write"}) == "copy-on-write";
+  return upsert;
+}
+
+/// An input that can be read again after a conflict: its start from memory, the rest from the local disk.
+class Replay {
+ public:
+  Replay(input::Source& source, const Schema& schema, const Resources& resources)
+      : source_(source),
+        schema_(schema),
+        resources_(resources),
+        room_bytes_(resources.memory_bytes / 2),
+        scratch_(resources.spill_dir),
+        rest_(scratch_, data::to_arrow(schema)) {}
+
+  /// The first stream is read to its end before another is opened. Without `keep`, none is.
+  data::BatchStream open(bool keep) {
+    if (std::exchange(is_read_, true)) return read_again();
+    return [this, keep, batches = data::read_ahead(source_.read(schema_), resources_.share(0.5))]() mutable {
+      data::Batch batch = batches();
+      if (!batch || !keep) return batch;
+      if ((room_bytes_ -= data::retained_bytes(*batch)) >= 0) {
+        start_.push_back(batch);
+      } else {
+        rest_.append(*batch);
+      }
+      return batch;
+    };
+  }
+
+ private:
+  data::BatchStream read_again() {
+    return [this, batch = std::size_t{0}, row = std::int64_t{0}]() mutable -> data::Batch {
+      if (batch < start_.size()) return start_[batch++];
+      constexpr std::int64_t batch_bytes = 2 << 20;
+      std::vector<std::int64_t> positions(std::min(rest_.rows_in(batch_bytes), rest_.rows() - row));
+      std::iota(positions.begin(), positions.end(), row);
+      row += std::ssize(positions);
+      return positions.empty() ? nullptr : rest_.read(positions);
+    };
+  }
+
+  input::Source& source_;
+  const Schema& schema_;
+  const Resources resources_;
+  std::int64_t room_bytes_;
+  bool is_read_ = false;
+  std::vector<data::Batch> start_;
+  Scratch scratch_;
+  RowStore rest_;
+};
+
+}  // namespace
+
+WriteResult upsert(commit::OpenTable& table, input::Source& source, const WriteOptions& options,
+                   const Resources& resources) {
+  const MetadataPtr metadata = table.view().metadata;
+  const Schema& schema = metadata->schema();
+  const commit::Change change = commit::start_change(commit::Intent::upsert, *metadata, options.commit);
+  const bool retries = !options.commit.from_snapshot && !table.in_transaction();
+  Engine upserting(table, to_upsert_options(options, *metadata), resources,
+                   {.once = true,
+                    .retries = retries,
+                    .overrides = options.properties,
+                    .output_spec_id = options.output_spec_id});
+  // The shares of the next checkpoint and of compaction are free here.
+  Replay input(source, schema, resources.share(budget::events + budget::compaction));
+  const auto events = [&](const RulesPtr& rules) -> EventStream {
+    return [&schema, rules, batches = input.open(retries)]() mutable -> std::optional<Events> {
+      const data::Batch batch = batches();
+      if (!batch) return std::nullopt;
+      return prepare_events(*rules, schema, batch);
+    };
+  };
+  return upserting.commit(events, change);
+}
+
+}  // namespace calve::ingest

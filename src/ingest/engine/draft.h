@@ -1,0 +1,95 @@
+// What some events come to, against one snapshot: new data files, and the rows that they replace.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "commit/change.h"
+#include "ingest/engine/distribution.h"
+#include "ingest/engine/locator.h"
+#include "ingest/engine/merge.h"
+
+namespace calve::ingest::engine {
+
+/// Gives events in source order, then nothing.
+using EventStream = std::move_only_function<std::optional<Events>()>;
+
+/// Its files are removed with it, unless they have been released.
+class Draft {
+ public:
+  /// `recorder` may be null.
+  Draft(RulesPtr rules, const UpsertOptions& options, data::WritePlan plan, Locator& locator,
+        std::unique_ptr<Recorder> recorder, Resources resources);
+  ~Draft();
+  Draft(const Draft&) = delete;
+  Draft& operator=(const Draft&) = delete;
+
+  /// Once. Events that do not fit in memory are merged a chunk at a time, into rows that wait on the local
+  /// disk, so each key is still written once.
+  void write(EventStream events);
+
+  /// After the locator has moved on: whether the events still meet the same rows, so that the data files
+  /// can be used again.
+  [[nodiscard]] bool still_holds();
+
+  /// Lists the data files in the change, and writes the deletes.
+  void describe(commit::Change& change);
+  /// True for every key among the events.
+  [[nodiscard]] Expr key_filter();
+  /// The commit has landed, or may have; or a transaction has taken the files over.
+  void release_files() { owns_files_ = false; }
+
+  [[nodiscard]] OwnCommit own_commit() const {
+    return {.recorder = recorder_.get(), .replaced = &replaced_, .delete_files = delete_identities_};
+  }
+  [[nodiscard]] const RulesPtr& rules() const { return rules_; }
+  /// The counts of rows.
+  [[nodiscard]] const WriteResult& counts() const { return counts_; }
+  [[nodiscard]] std::int64_t lost_tombstones() const { return lost_tombstones_; }
+
+ private:
+  using Pieces = std::vector<Distributor::Piece>;
+  /// A match that can be compared after its file is gone.
+  struct Sighting {
+    std::int32_t event = 0;
+    std::uint32_t position = 0;
+    std::uint64_t file_serial = 0;
+
+    auto operator<=>(const Sighting&) const = default;
+  };
+
+  [[nodiscard]] static std::vector<Sighting> sightings(std::span<const Match> matches);
+
+  /// Where rows go: to the writers, or without them into the locator's staged files.
+  void merge_chunk(const Chunk& chunk, Distributor* out);
+  [[nodiscard]] std::vector<std::span<const KeyGroup>> slice(const MergePlan& plan) const;
+  void in_waves(std::size_t tasks, const std::function<Pieces(std::size_t)>& produce, Distributor* out);
+  void write_staged(Distributor& out);
+  void copy_survivors(Distributor& out);
+  [[nodiscard]] bool drops_whole(DataFile& file) const;
+  void remove_delete_files() noexcept;
+
+  const RulesPtr rules_;
+  const UpsertOptions& options_;
+  const data::WritePlan plan_;
+  Locator& locator_;
+  const storage::StoragePtr storage_;
+  std::unique_ptr<Recorder> recorder_;
+  const Resources resources_;
+
+  std::optional<Chunk> only_chunk_;
+  std::vector<Sighting> seen_;  ///< By the only chunk.
+  KeyBounds bounds_;
+  ReplacedRows replaced_;
+  std::vector<ContentFile> data_files_;
+  std::vector<std::string> delete_paths_;
+  std::set<std::string> delete_identities_;
+  bool owns_files_ = true;
+  WriteResult counts_;
+  std::int64_t lost_tombstones_ = 0;
+};
+
+}  // namespace calve::ingest::engine

@@ -1,0 +1,59 @@
+// The merge rules.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "ingest/engine/column_view.h"
+#include "ingest/engine/rules.h"
+
+namespace calve::ingest::engine {
+
+/// Folds keys one after another. Stored rows and events are given as rows of one batch, the pool. It first
+/// settles which of them count for each key, and then picks every column's value among those.
+class Fold {
+ public:
+  Fold(const Rules& rules, data::Batch pool);
+
+  /// Whether, of two stored rows of one key, the one that was written later is the one to keep.
+  [[nodiscard]] bool supersedes(std::int32_t later, std::int32_t earlier) const;
+
+  /// `stored` is -1 if the key has no row. `inherited_row_id` is for a row that spells out none.
+  void begin_key(std::int32_t stored, std::optional<std::int64_t> inherited_row_id);
+  void upsert(std::int32_t event);
+  /// False if it should have left a tombstone, and could not.
+  bool remove(std::int32_t event);
+  /// Whether the key ends with a row.
+  bool end_key();
+
+  /// One row for each key that ended with one, enriched.
+  [[nodiscard]] data::Batch finish() const;
+  /// For each of those rows, whether it is the stored one, unchanged.
+  [[nodiscard]] std::vector<std::uint8_t> unchanged(const arrow::RecordBatch& rows) const;
+
+ private:
+  struct Key {
+    std::int32_t begin = 0;  ///< In `steps_`, like the next.
+    std::int32_t end = 0;
+    std::int32_t stored = -1;
+    std::int32_t version = -1;  ///< The row with the greatest order-by value.
+    std::optional<bool> deleted;
+    std::optional<std::int64_t> row_id;
+  };
+
+  [[nodiscard]] bool has_version(std::int32_t row) const;
+  [[nodiscard]] bool is_stale(std::int32_t event) const;
+  [[nodiscard]] std::int32_t winner(int column, const Key& key) const;
+  void add_up(int column, arrow::ArrayData& firsts) const;
+
+  const Rules& rules_;
+  data::Batch pool_;
+  RowsView view_;
+  std::vector<std::int32_t> steps_;  ///< For each key, the rows that make up its result, in order.
+  std::vector<Key> keys_;
+  Key key_;
+};
+
+}  // namespace calve::ingest::engine

@@ -1,0 +1,52 @@
+// `maintenance: auto`: compaction beside the stream, and expiry.
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <thread>
+#include <vector>
+
+#include "ingest/engine/engine.h"
+#include "table/compact_rewrite.h"
+
+namespace calve::ingest::engine {
+
+/// Files are rewritten on a thread of their own, but committed by the stream's thread, between checkpoints.
+/// So neither can make the other's commit fail.
+class Maintenance {
+ public:
+  enum class Occasion : std::uint8_t { checkpoint, idle };
+
+  /// Throws `bad_input` on an impossible threshold.
+  explicit Maintenance(Engine& engine);
+  ~Maintenance();
+  Maintenance(const Maintenance&) = delete;
+  Maintenance& operator=(const Maintenance&) = delete;
+
+  /// Never waits for a rewrite. A failure is a warning, since the stream is sound without it.
+  WriteResult step(Occasion occasion);
+  WriteResult finish();
+
+ private:
+  struct Job;
+
+  void start_compaction(bool settle_all);
+  WriteResult commit_compaction();
+  void expire();
+  void back_off(std::string_view what, std::string_view cause);
+
+  Engine& engine_;
+  std::unique_ptr<Job> job_;
+  std::int64_t checkpoints_since_expiry_ = 0;
+  std::int64_t last_expiry_ms_;
+  std::int64_t last_checkpoint_ms_;
+  std::int64_t paused_until_ms_ = 0;
+  bool is_settled_ = false;
+};
+
+/// Adds the files, bytes and snapshots of `maintenance`.
+void add_maintenance(WriteResult& total, const WriteResult& maintenance);
+
+}  // namespace calve::ingest::engine

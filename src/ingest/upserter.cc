@@ -1,0 +1,73 @@
+#include "ingest/upserter.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "base/text.h"
+#include "ingest/engine/budget.h"
+#include "ingest/engine/engine.h"
+#include "ingest/engine/maintenance.h"
+
+namespace calve::ingest {
+
+using namespace engine;
+
+MergeRule parse_merge_rule(std::string_view name) {
+  const auto found = std::ranges::find(rule_names(), name);
+  if (found == rule_names().end()) {
+    bad_input("unknown merge rule ", quote(name), " (the rules are ", join(rule_names(), ", "), ")",
+              suggest(name, rule_names()));
+  }
+  return static_cast<MergeRule>(found - rule_names().begin());
+}
+
+Properties streaming_properties(std::optional<std::int64_t> commit_interval_ms) {
+  constexpr std::int64_t minute_ms = 60'000;
+  constexpr std::int64_t iceberg_retention_ms = 5 * 24 * 60 * minute_ms;
+  constexpr std::int64_t commits_kept = 500;
+  const std::int64_t age_ms =
+      commit_interval_ms ? std::clamp(std::min(*commit_interval_ms, iceberg_retention_ms) * commits_kept,
+                                      10 * minute_ms, iceberg_retention_ms)
+                         : 60 * minute_ms;
+  return {{"history.expire.max-snapshot-age-ms", cat(age_ms)},
+          {"history.expire.min-snapshots-to-keep", "20"},
+          {"write.metadata.delete-after-commit.enabled", "true"},
+          {"write.metadata.previous-versions-max", "20"}};
+}
+
+struct Upserter::State {
+  State(commit::OpenTable& table, UpsertOptions options, Resources resources)
+      : engine(table, std::move(options), std::move(resources), {}), maintenance(engine) {}
+
+  Engine engine;
+  Maintenance maintenance;
+};
+
+Upserter::Upserter(commit::OpenTable& table, UpsertOptions options, Resources resources)
+    : state_(std::make_unique<State>(table, std::move(options), std::move(resources))) {}
+
+Upserter::~Upserter() = default;
+
+std::int64_t Upserter::checkpoint_budget_bytes() const {
+  return state_->engine.resources().share(budget::events).memory_bytes;
+}
+
+WriteResult Upserter::apply(Checkpoint checkpoint) {
+  const auto events = [&](const RulesPtr& rules) -> EventStream {
+    return [&checkpoint, rules, next = std::size_t{0}]() mutable -> std::optional<Events> {
+      if (next == checkpoint.events.size()) return std::nullopt;
+      return prepare_events(*rules, checkpoint.schema, checkpoint.events[next++]);
+    };
+  };
+  checkpoint.change.branch = state_->engine.options().branch;
+  WriteResult result = state_->engine.commit(events, checkpoint.change);
+  checkpoint.events.clear();
+  add_maintenance(result, state_->maintenance.step(Maintenance::Occasion::checkpoint));
+  return result;
+}
+
+WriteResult Upserter::idle() { return state_->maintenance.step(Maintenance::Occasion::idle); }
+
+WriteResult Upserter::finish() { return state_->maintenance.finish(); }
+
+}  // namespace calve::ingest
