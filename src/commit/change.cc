@@ -76,10 +76,10 @@ bool is_replay(const TableMetadata& table, const Change& change) {
     }
     return false;
   }
-  if (stored.history_lost && epoch < latest) {
-    conflict(stream(), " was rolled back from epoch ", latest,
-             ", and the snapshots that would show whether it has epoch ", epoch,
-             " have expired; go on from epoch ", latest, ", or under a new stream id");
+  if (stored.epoch_at_most >= epoch) {
+    conflict(stream(),
+             " was rolled back or replaced, and the snapshots that would show whether it has epoch ", epoch,
+             " have expired; go on from epoch ", *stored.epoch_at_most + 1, ", or under a new stream id");
   }
   return stored.epoch_on_branch >= epoch || (!change.wap_id.empty() && is_staged(table, change));
 }

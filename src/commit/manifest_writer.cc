@@ -77,13 +77,16 @@ void ManifestWriter::add_all(const ManifestFile& manifest) {
     }
     return;
   }
-  // The snapshot has no number yet. A stand-in that no file can have shows which entries inherit it.
+  // Entries that inherit the snapshot's sequence number go on doing so.
+  const std::int64_t next = next_sequence_number(*attempt_.table.metadata);
   ManifestFile numbered = manifest;
-  numbered.sequence_number = INT64_MAX;
+  numbered.sequence_number = next;
   const auto entries = plan::read_manifest({attempt_.table.metadata, attempt_.table.storage}, numbered);
   for (ManifestEntry entry : *entries) {
-    if (entry.file.data_sequence_number == INT64_MAX) entry.file.data_sequence_number.reset();
-    if (entry.file.file_sequence_number == INT64_MAX) entry.file.file_sequence_number.reset();
+    if (entry.status == EntryStatus::added) {
+      if (entry.file.data_sequence_number == next) entry.file.data_sequence_number.reset();
+      entry.file.file_sequence_number.reset();
+    }
     add(entry.status, std::move(entry.file));
   }
 }

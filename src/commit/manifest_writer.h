@@ -12,6 +12,10 @@
 
 namespace calve::commit {
 
+[[nodiscard]] inline std::int64_t next_sequence_number(const TableMetadata& table) {
+  return table.format_version == 1 ? 0 : table.last_sequence_number + 1;
+}
+
 /// Without a slash at the end.
 [[nodiscard]] std::string metadata_folder(const TableMetadata& table);
 /// Writes a file into that folder, as one of the attempt's, and returns its path.

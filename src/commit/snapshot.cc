@@ -65,7 +65,7 @@ std::shared_ptr<const Snapshot> finish_snapshot(Attempt& attempt, Snapshot snaps
                                                 std::vector<ManifestFile> manifests) {
   const TableMetadata& table = *attempt.table.metadata;
   if (parent != nullptr) snapshot.parent_id = parent->id;
-  snapshot.sequence_number = table.format_version == 1 ? 0 : table.last_sequence_number + 1;
+  snapshot.sequence_number = next_sequence_number(table);
   snapshot.timestamp_ms = std::max(now_ms(), table.last_updated_ms);
   snapshot.schema_id = table.current_schema_id;
 

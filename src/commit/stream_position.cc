@@ -19,11 +19,11 @@ constexpr std::size_t fields_before_state = 6;
 struct Record {
   std::int64_t epoch = 0;
   std::int64_t snapshot_id = 0;
-  std::int64_t sequence_number = 0;
+  std::int64_t sequence_number = 0;  ///< Of the newest commit that the branch has, like the next.
   std::int64_t timestamp_ms = 0;
   bool rolled_back = false;
   std::optional<std::int64_t> epoch_on_branch;  ///< After a rollback, like the next.
-  bool history_lost = false;
+  std::optional<std::int64_t> epoch_at_most;
   std::string state;
 };
 using RecordsByBranch = std::map<std::string, Record, std::less<>>;
@@ -32,11 +32,8 @@ std::string stream_prefix(std::string_view stream_id) { return cat(key_prefix, u
 
 std::string encode(const Record& record) {
   std::string standing = "held";
-  if (record.rolled_back) {
-    standing = record.history_lost      ? "unknown"
-               : record.epoch_on_branch ? cat(*record.epoch_on_branch)
-                                        : "none";
-  }
+  if (record.rolled_back) standing = record.epoch_on_branch ? cat(*record.epoch_on_branch) : "none";
+  if (record.epoch_at_most) standing = cat('?', *record.epoch_at_most);
   return cat(format_version, ';', record.epoch, ';', record.snapshot_id, ';', record.sequence_number, ';',
              record.timestamp_ms, ';', standing, ';', record.state);
 }
@@ -60,8 +57,12 @@ Record decode(std::string_view key, std::string_view text) {
   (void)number(0);
   Record record{number(1), number(2), number(3), number(4)};
   record.rolled_back = fields[5] != "held";
-  record.history_lost = fields[5] == "unknown";
-  if (record.rolled_back && !record.history_lost && fields[5] != "none") record.epoch_on_branch = number(5);
+  if (fields[5].starts_with('?')) {
+    fields[5].remove_prefix(1);
+    record.epoch_at_most = number(5);
+  } else if (record.rolled_back && fields[5] != "none") {
+    record.epoch_on_branch = number(5);
+  }
   record.state = text;
   return record;
 }
@@ -101,14 +102,30 @@ struct History {
 Record held(Record record) {
   record.rolled_back = false;
   record.epoch_on_branch.reset();
-  record.history_lost = false;
+  record.epoch_at_most.reset();
   return record;
 }
 
-Record undone(Record record, std::optional<std::int64_t> epoch_on_branch, bool history_lost = false) {
+/// The branch has none of the stream's commits.
+Record undone(Record record) {
+  record = held(std::move(record));
   record.rolled_back = true;
-  record.epoch_on_branch = epoch_on_branch;
-  record.history_lost = history_lost;
+  return record;
+}
+
+/// The branch has `mark`, which is the record's own commit or the newest that is left.
+Record back_at(Record record, const Record& mark) {
+  record = held(std::move(record));
+  record.sequence_number = mark.sequence_number;
+  record.timestamp_ms = mark.timestamp_ms;
+  record.rolled_back = mark.snapshot_id != record.snapshot_id;
+  if (record.rolled_back) record.epoch_on_branch = mark.epoch;
+  return record;
+}
+
+Record in_doubt(Record record, std::int64_t epoch_at_most) {
+  record = undone(std::move(record));
+  if (epoch_at_most >= 0) record.epoch_at_most = epoch_at_most;
   return record;
 }
 
@@ -116,11 +133,11 @@ Record undone(Record record, std::optional<std::int64_t> epoch_on_branch, bool h
 Record inherit(const Record& mark, const RecordsByBranch& records) {
   const Record* later = nullptr;
   for (const auto& [branch, record] : records) {
-    if (record.snapshot_id == mark.snapshot_id) return held(record);
+    if (record.snapshot_id == mark.snapshot_id) return back_at(record, mark);
     if (!record.state.empty() && (later == nullptr || record.epoch > later->epoch)) later = &record;
   }
   // Only the newest state is kept, so a stream that has one cannot simply go on from here.
-  return later != nullptr ? undone(*later, mark.epoch) : mark;
+  return later != nullptr ? back_at(*later, mark) : mark;
 }
 
 bool is_older(const Snapshot& snapshot, const Record& record) {
@@ -134,7 +151,7 @@ std::optional<Record> resolve(const History& history, const std::string& prefix,
                               const RecordsByBranch& records) {
   if (const Record* mark = find_record(history.newest_marks, prefix)) {
     if (own == nullptr || mark->epoch > own->epoch) return inherit(*mark, records);
-    return mark->snapshot_id == own->snapshot_id ? held(*own) : undone(*own, mark->epoch);
+    return back_at(*own, *mark);
   }
   const std::optional<std::int64_t> expired_parent =
       history.oldest != nullptr ? history.oldest->parent_id : std::nullopt;
@@ -143,8 +160,9 @@ std::optional<Record> resolve(const History& history, const std::string& prefix,
       return held(record);
   }
   if (own == nullptr) return std::nullopt;
-  if (!expired_parent) return undone(*own, std::nullopt);
-  if (!own->rolled_back && is_older(*history.oldest, *own)) return undone(*own, std::nullopt, true);
+  if (!expired_parent) return undone(*own);
+  const std::optional<std::int64_t> last_held = own->rolled_back ? own->epoch_on_branch : own->epoch;
+  if (last_held && is_older(*history.oldest, *own)) return in_doubt(*own, *last_held - 1);
   return *own;  // Its snapshot would lie in the part of the history that has expired.
 }
 
@@ -182,12 +200,17 @@ void settle_branch(const TableMetadata& before, const TableMetadata& after, cons
     std::optional<Record> start;
     if (const Record* given = source ? find_record(records, url_encode(*source)) : nullptr) {
       start = *given;
+    } else if (!source) {
+      // No branch knows this history, as with an old tag. It may have any epoch that was ever written.
+      const Record* highest = &records.begin()->second;
+      for (const auto& [name, other] : records) highest = other.epoch > highest->epoch ? &other : highest;
+      start = in_doubt(own != nullptr ? *own : *highest, highest->epoch);
     } else if (own != nullptr) {
-      start = undone(*own, std::nullopt, !source);
+      start = undone(*own);
     }
     const std::optional<Record> record = resolve(history, prefix, start ? &*start : nullptr, records);
     const bool holds_none =
-        record && record->rolled_back && !record->epoch_on_branch && !record->history_lost;
+        record && record->rolled_back && !record->epoch_on_branch && !record->epoch_at_most;
     if (record && (own != nullptr || !holds_none)) properties[prefix + url_encode(branch)] = encode(*record);
   }
   for (const auto& [prefix, mark] : history.newest_marks) {
@@ -210,7 +233,7 @@ StoredPosition find_position(const TableMetadata& table, std::string_view branch
   return {.latest = StreamPosition{std::string(stream_id), record->epoch, std::move(record->state)},
           .rolled_back = record->rolled_back,
           .epoch_on_branch = record->rolled_back ? record->epoch_on_branch : record->epoch,
-          .history_lost = record->history_lost};
+          .epoch_at_most = record->epoch_at_most};
 }
 
 Update store_position(std::string_view branch, const StreamPosition& position, const Snapshot& snapshot) {

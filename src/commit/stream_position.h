@@ -26,8 +26,8 @@ struct StoredPosition {
   bool rolled_back = false;
   /// The newest epoch that the branch does hold, where that is known.
   std::optional<std::int64_t> epoch_on_branch;
-  /// After a rollback: the snapshots that would give `epoch_on_branch` have expired.
-  bool history_lost = false;
+  /// Where it is not, because the snapshots that would show it have expired: the most that it can be.
+  std::optional<std::int64_t> epoch_at_most;
 };
 
 [[nodiscard]] StoredPosition find_position(const TableMetadata& table, std::string_view branch,

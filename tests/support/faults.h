@@ -60,6 +60,8 @@ class FaultyStorage : public storage::Storage {
     for (const std::string& path : paths) before("remove", path);
     inner_->remove(paths);
   }
+  void create_folder(std::string_view folder) override { inner_->create_folder(folder); }
+  void remove_folder(std::string_view folder) override { inner_->remove_folder(folder); }
 
  private:
   storage::StoragePtr inner_;
@@ -124,6 +126,7 @@ class FaultyCatalog : public catalog::Catalog {
     inner_->register_table(name, location);
   }
   void drop(const Name& name) override { inner_->drop(name); }
+  void drop_for_purge(const Name& name) override { inner_->drop_for_purge(name); }
   void create_namespace(const catalog::Namespace& name, const Properties& properties) override {
     inner_->create_namespace(name, properties);
   }

@@ -1,0 +1,108 @@
+#include "support/sample_table.h"
+
+namespace calve::commit {
+namespace {
+
+using test::fails_with;
+using test::Names;
+using test::SampleTable;
+
+std::int64_t checkpoint(SampleTable& t, OpenTable& table, std::int64_t epoch, bool accept_rollback = false) {
+  Change change = t.change(table, Intent::append, {});
+  change.position = StreamPosition{"s", epoch, cat("offset;", epoch)};
+  change.exclusive = true;
+  change.accept_rollback = accept_rollback;
+  return *commit_change(table, change).snapshot_id;
+}
+
+StoredPosition position(const SampleTable& t) { return find_position(*t.now().metadata, "main", "s"); }
+
+/// As another engine does them: with no regard for Calve's properties.
+void foreign_rollback(SampleTable& t, std::int64_t id) {
+  t.edit(t.rival(), {update::SetRef{"main", {.snapshot_id = id}}});
+}
+void foreign_expiry(SampleTable& t) {
+  const MetadataPtr table = t.now().metadata;
+  update::RemoveSnapshots all_but_head;
+  for (const auto& snapshot : table->snapshots) {
+    if (snapshot.get() != table->head()) all_but_head.ids.push_back(snapshot->id);
+  }
+  t.edit(t.rival(), {all_but_head});
+}
+
+TEST(Stream, IsStoredInTheDocumentedFormat) {
+  SampleTable t;
+  const std::int64_t id = checkpoint(t, t.mine(), 0);
+  EXPECT_EQ(t.now().metadata->properties.at("calve.stream.s@main"),
+            cat("1;0;", id, ";1;", t.head().timestamp_ms, ";held;offset;0"));
+  EXPECT_EQ(t.head().summary.at("calve.stream-id"), "s");
+  EXPECT_EQ(t.head().summary.at("calve.epoch"), "0");
+
+  t.edit(t.mine(), {update::SetProperties{{{"calve.stream.s@main", "2;anything"}}}});
+  EXPECT_TRUE(fails_with(ErrorCode::failed, "newer Calve", [&] { position(t); }));
+  t.edit(t.mine(), {update::SetProperties{{{"calve.stream.s@main", "1;x"}}}});
+  EXPECT_TRUE(fails_with(ErrorCode::failed, "not a stream position", [&] { position(t); }));
+}
+
+TEST(Stream, AnEpochThatARivalCommitsDuringTheTryIsSkipped) {
+  SampleTable t;
+  const CommitOptions epoch{.stream_id = "s", .epoch = 4};
+  t.faulty_catalog->next_commit(test::Fault::none, [&] { t.append(t.rival(), "theirs", epoch); });
+  EXPECT_EQ(t.append(t.mine(), "mine", epoch), 0);
+  EXPECT_EQ(t.live(), Names{"theirs"});
+  t.expect_tidy();
+}
+
+TEST(Stream, ASecondOwnerIsFenced) {
+  SampleTable t;
+  EXPECT_TRUE(fails_with(ErrorCode::conflict, "no position", [&] { checkpoint(t, t.mine(), 1); }));
+  t.faulty_catalog->next_commit(test::Fault::none, [&] { checkpoint(t, t.rival(), 0); });
+  EXPECT_TRUE(fails_with(ErrorCode::conflict, "another instance", [&] { checkpoint(t, t.mine(), 0); }));
+}
+
+TEST(Stream, SurvivesAnotherEnginesExpiry) {
+  for (const int version : {1, 2}) {
+    SampleTable t(version);
+    checkpoint(t, t.mine(), 0);
+    for (const std::string name : {"a", "b"}) {
+      t.append(t.rival(), name);
+      foreign_expiry(t);
+      EXPECT_EQ(position(t).latest->state, "offset;0");
+      EXPECT_FALSE(position(t).rolled_back);
+    }
+    checkpoint(t, t.mine(), 1);
+  }
+}
+
+TEST(Stream, NoticesAnotherEnginesRollback) {
+  SampleTable t;
+  const std::int64_t first = checkpoint(t, t.mine(), 0);
+  checkpoint(t, t.mine(), 1);
+  foreign_rollback(t, first);
+  EXPECT_TRUE(position(t).rolled_back);
+  EXPECT_EQ(position(t).latest->epoch, 1);
+  EXPECT_EQ(position(t).epoch_on_branch, 0);
+  EXPECT_TRUE(fails_with(ErrorCode::conflict, "rolled back", [&] { checkpoint(t, t.mine(), 2); }));
+  checkpoint(t, t.mine(), 2, true);
+  EXPECT_FALSE(position(t).rolled_back);
+}
+
+TEST(Stream, DoesNotGuessAfterARollbackIntoExpiredHistory) {
+  for (const int version : {1, 2}) {
+    SampleTable t(version);
+    t.append(t.mine(), "one", {.stream_id = "s", .epoch = 1});
+    t.append(t.mine(), "a");
+    const std::int64_t kept = t.append(t.mine(), "b");
+    sleep_ms(2);  // Version 1 orders snapshots by their time.
+    t.append(t.mine(), "two", {.stream_id = "s", .epoch = 2});
+    foreign_rollback(t, kept);
+    foreign_expiry(t);
+    EXPECT_EQ(position(t).epoch_at_most, 1);
+    EXPECT_TRUE(fails_with(ErrorCode::conflict, "have expired",
+                           [&] { t.append(t.mine(), "again", {.stream_id = "s", .epoch = 1}); }));
+    EXPECT_NE(t.append(t.mine(), "two-again", {.stream_id = "s", .epoch = 2}), 0);
+  }
+}
+
+}  // namespace
+}  // namespace calve::commit
