@@ -33,5 +33,7 @@ set_source_files_properties(base/version.cc PROPERTIES COMPILE_DEFINITIONS CALVE
 file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.cc)
 add_executable(calve_cli ${cli_sources})
 set_target_properties(calve_cli PROPERTIES OUTPUT_NAME calve)
-target_link_libraries(calve_cli PRIVATE calve CLI11::CLI11)
+target_link_libraries(calve_cli PRIVATE calve CLI11::CLI11 nlohmann_json::nlohmann_json)
 target_include_directories(calve_cli PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
+# Parsing arguments takes no time, and optimising the parser takes a minute.
+set_source_files_properties(cli/main.cc cli/json.cc PROPERTIES COMPILE_OPTIONS -O0)

@@ -1,4 +1,4 @@
-// Sizes, durations and times as people write them. The parsers throw `bad_input`.
+// Sizes, durations, times and text as people write and read them. The parsers throw `bad_input`.
 #pragma once
 
 #include <cstdint>
@@ -20,5 +20,8 @@ namespace calve {
 [[nodiscard]] CALVE_API std::string format_bytes(std::int64_t bytes);
 [[nodiscard]] CALVE_API std::string format_duration_ms(std::int64_t duration_ms);
 [[nodiscard]] CALVE_API std::string format_time_ms(std::int64_t time_ms);
+
+/// Escapes control characters and invalid UTF-8, so that the text cannot drive a terminal.
+[[nodiscard]] CALVE_API std::string for_terminal(std::string_view text);
 
 }  // namespace calve

@@ -94,4 +94,6 @@ std::string format_duration_ms(std::int64_t duration_ms) {
 
 std::string format_time_ms(std::int64_t time_ms) { return format_date_time(time_ms, 1'000) + "Z"; }
 
+std::string for_terminal(std::string_view text) { return printable(text); }
+
 }  // namespace calve

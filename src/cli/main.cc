@@ -1,5 +1,154 @@
-#include <cstdio>
+// Parses the command line, runs the command, and turns a failure into a message and an exit code.
 
-#include "calve/common.h"
+#include <CLI/CLI.hpp>
+#include <algorithm>
+#include <iostream>
 
-int main() { return std::puts(std::string(calve::version()).c_str()) < 0 ? 1 : 0; }
+#include "calve/units.h"
+#include "cli/command.h"
+#include "cli/console.h"
+#include "cli/session.h"
+#include "cli/shared_options.h"
+
+namespace calve::cli {
+namespace {
+
+const Command& program();
+
+void declare(CLI::App& parser, const Options& options, const std::string& group) {
+  for (const Option& option : options) {
+    const bool is_positional = !option.name.starts_with('-');
+    if (!is_positional && option.value.empty()) {
+      parser.add_flag(option.name, option.help)->group(group);
+      continue;
+    }
+    CLI::Option* added = parser.add_option(option.name)->description(option.help)->type_name(option.value);
+    added->required(option.count == Option::one || option.count == Option::at_least_one);
+    if (option.count == Option::any || option.count == Option::at_least_one) {
+      added->expected(1, CLI::detail::expected_max_vector_size)->allow_extra_args(is_positional)->take_all();
+    }
+    if (!is_positional) added->group(group);
+  }
+}
+
+void declare(CLI::App& parser, const Command& command) {
+  declare(parser, command.options, "Options");
+  declare(parser, global_options(), "Global options");
+  std::string examples;
+  for (const std::string& example : command.examples) examples += "\n  calve " + example;
+  if (!examples.empty()) parser.footer("Examples:" + examples);
+  parser.require_subcommand(0, 1);
+  for (const Command& inner : command.subcommands)
+    declare(*parser.add_subcommand(inner.name, inner.summary)->group("Commands"), inner);
+}
+
+void collect(const CLI::App& parser, const Options& options, Arguments& into) {
+  for (const Option& option : options) {
+    const std::string name = option.name.substr(option.name.find(',') + 1);
+    if (const CLI::Option* parsed = parser.get_option(name); parsed->count() > 0)
+      into.given[name] = parsed->results();
+  }
+}
+
+struct Invocation {
+  const Command* command = nullptr;  ///< Null if the help or the version has been printed instead.
+  Arguments arguments;
+  Arguments globals;
+};
+
+Invocation parse(const std::function<void(CLI::App&)>& feed) {
+  CLI::App root(program().summary, "calve");
+  root.get_formatter()->column_width(36);
+  root.get_formatter()->right_column_width(74);
+  root.get_formatter()->enable_footer_formatting(false);
+  root.set_help_flag("-h,--help", "Print this help")->group("Global options");
+  root.set_version_flag("--version", "calve " + std::string(version()), "Print the version")
+      ->group("Global options");
+  declare(root, program());
+  const auto help_command = [&] {
+    std::string words = "calve";
+    for (const CLI::App* at = &root; !at->get_subcommands().empty(); words += " " + at->get_name())
+      at = at->get_subcommands()[0];
+    return "; see `" + words + " --help`";
+  };
+  try {
+    feed(root);
+  } catch (const CLI::Success& done) {
+    root.exit(done);
+    return {};
+  } catch (const CLI::ParseError& error) {
+    bad_usage(for_terminal(error.what()) + help_command());
+  }
+
+  Invocation invocation{.command = &program()};
+  const CLI::App* parser = &root;
+  for (collect(*parser, global_options(), invocation.globals); !invocation.command->run;
+       collect(*parser, global_options(), invocation.globals)) {
+    if (parser->get_subcommands().empty()) bad_usage("a command is missing" + help_command());
+    parser = parser->get_subcommands()[0];
+    invocation.command =
+        &*std::ranges::find(invocation.command->subcommands, parser->get_name(), &Command::name);
+  }
+  collect(*parser, invocation.command->options, invocation.arguments);
+  return invocation;
+}
+
+void transaction(Session& session, const Arguments& arguments) {
+  std::vector<Invocation> steps;
+  for (const std::string& step : arguments.all("STEP")) {
+    steps.push_back(parse([&](CLI::App& parser) { parser.parse(step); }));
+    if (steps.back().command == nullptr) return;
+    if (!steps.back().globals.given.empty()) bad_usage("global options go outside a transaction's steps");
+  }
+  session.begin(arguments);
+  for (const Invocation& step : steps) step.command->run(session, step.arguments);
+  session.commit();
+}
+
+const Command& program() {
+  static const Command root = [] {
+    Command all{.summary = "Calve writes Apache Iceberg tables, and keeps them healthy.",
+                .examples = {"write nyc.weather weather.csv --partition-by 'months(time_hour)'",
+                             "scan nyc.weather --limit 5", "write --help"}};
+    for (const auto& group :
+         {write_commands(), read_commands(), catalog_commands(), ref_commands(), maintenance_commands()}) {
+      all.subcommands.insert(all.subcommands.end(), group.begin(), group.end());
+    }
+    all.subcommands.push_back(
+        {"transaction",
+         "Run several commands on one table, and commit them together",
+         {"transaction db.t 'delete db.t --where \"id < 9\"' 'write db.t new.csv'"},
+         {table_argument(), {"STEP", "", "A command, without `calve`", Option::at_least_one}},
+         transaction});
+    return all;
+  }();
+  return root;
+}
+
+int report_failure(const Error& error, bool as_json) {
+  const int code = static_cast<int>(error.code());
+  show_message(std::string("error: ") + error.what());
+  if (as_json) std::cout << JsonObject().text("error", error.what()).number("exit_code", code).dump() << '\n';
+  return code;
+}
+
+int run(int count, char** words) {
+  const bool as_json = std::ranges::contains(words, words + count, std::string_view("--json"));
+  try {
+    const Invocation invocation = parse([&](CLI::App& parser) { parser.parse(count, words); });
+    if (invocation.command == nullptr) return 0;
+    Session session(invocation.globals);
+    invocation.command->run(session, invocation.arguments);
+    if (!std::cout.flush()) throw Error(ErrorCode::failed, "cannot write to standard output");
+    return 0;
+  } catch (const Error& error) {
+    return report_failure(error, as_json);
+  } catch (const std::exception& error) {
+    return report_failure(Error(ErrorCode::failed, for_terminal(error.what())), as_json);
+  }
+}
+
+}  // namespace
+}  // namespace calve::cli
+
+int main(int count, char** words) { return calve::cli::run(count, words); }

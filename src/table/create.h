@@ -14,6 +14,9 @@ namespace calve::table {
 /// `inferred` stands in for a schema that the definition lacks. Key columns become required.
 [[nodiscard]] NewTable define_table(const TableDefinition& definition, std::optional<Schema> inferred = {});
 
+/// Names the codec, as Java does in a new table: without it, other engines would write gzip.
+[[nodiscard]] NewTable with_default_properties(NewTable table);
+
 /// Throws `bad_input` if the table differs from what the definition states.
 void check_agrees(const TableDefinition& definition, const TableMetadata& table);
 

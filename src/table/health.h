@@ -7,6 +7,9 @@
 
 namespace calve::table {
 
+[[nodiscard]] std::vector<PartitionHealth> summarise_partitions(const TableMetadata& table,
+                                                                const std::vector<ContentFile>& files);
+
 [[nodiscard]] Health health(const plan::TableView& table, const Resources& resources);
 MaintainResult maintain(commit::OpenTable& table, bool dry_run, const Resources& resources);
 

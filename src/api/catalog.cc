@@ -1,0 +1,152 @@
+#include "calve/catalog.h"
+
+#include "api/rows_bridge.h"
+#include "api/table_state.h"
+#include "base/error.h"
+#include "base/text.h"
+#include "data/write_plan.h"
+#include "ingest/pipeline.h"
+#include "model/ddl.h"
+#include "model/evolution.h"
+#include "table/cleanup.h"
+#include "table/create.h"
+
+namespace calve {
+
+using catalog::parse_namespace;
+using catalog::parse_table_name;
+using commit::OpenTable;
+
+struct Catalog::State {
+  catalog::CatalogPtr catalog;
+  storage::StoragePtr storage;  ///< For input files.
+
+  [[nodiscard]] OpenTable load(std::string_view name) const {
+    return OpenTable::load(catalog, parse_table_name(name));
+  }
+
+  [[nodiscard]] Table create(const catalog::TableName& name, NewTable definition) const {
+    if (catalog->exists(name)) bad_input("the table ", quote(to_string(name)), " exists already");
+    OpenTable table = OpenTable::create(catalog, name, std::move(definition));
+    std::ignore = data::make_write_plan(*table.view().metadata);  // Refuses bad `write.*` properties.
+    table.commit_transaction();
+    return api::wrap(std::move(table));
+  }
+};
+
+Catalog::Catalog(const CatalogOptions& options)
+    : state_(std::make_shared<State>(catalog::open_catalog(options),
+                                     storage::open_storage(options.properties))) {}
+
+Table Catalog::create_table(std::string_view name, const TableDefinition& definition) {
+  return state_->create(parse_table_name(name), table::define_table(definition));
+}
+
+Table Catalog::create_table_like(std::string_view name, Input like, const TableDefinition& definition) {
+  if (!definition.schema.empty()) bad_input("give either a schema or a file to take it from");
+  const Resources resources = make_resources();
+  Schema schema = api::open_input(std::move(like), state_->storage, resources)
+                      ->infer_schema(table::format_version_of(definition));
+  return state_->create(parse_table_name(name), table::define_table(definition, std::move(schema)));
+}
+
+Table Catalog::create_table_from_ddl(std::string_view ddl) {
+  const CreateTable statement = parse_create_table(ddl);
+  const catalog::TableName name = parse_table_name(join_name(statement.name));
+  NewTable definition = table::with_default_properties(statement.table);
+  if (!(statement.if_not_exists || statement.or_replace) || !state_->catalog->exists(name)) {
+    return state_->create(name, std::move(definition));
+  }
+  OpenTable table = OpenTable::load(state_->catalog, name);
+  if (statement.or_replace) {
+    table.commit({.updates = [&](commit::Attempt& attempt) {
+      return replacement_updates(*attempt.table.metadata, definition);
+    }});
+  }
+  return api::wrap(std::move(table));
+}
+
+Table Catalog::load_table(std::string_view name) const { return api::wrap(state_->load(name)); }
+bool Catalog::table_exists(std::string_view name) const {
+  return state_->catalog->exists(parse_table_name(name));
+}
+
+std::vector<std::string> Catalog::list_tables(std::string_view name_space) const {
+  std::vector<std::string> names;
+  for (const auto& each : name_space.empty() ? state_->catalog->list_namespaces()
+                                             : std::vector(1, parse_namespace(name_space))) {
+    for (const catalog::TableName& name : state_->catalog->list_tables(each))
+      names.push_back(to_string(name));
+  }
+  return names;
+}
+
+void Catalog::rename_table(std::string_view name, std::string_view new_name) {
+  state_->catalog->rename(parse_table_name(name), parse_table_name(new_name));
+}
+
+Table Catalog::register_table(std::string_view name, std::string_view metadata_location) {
+  state_->catalog->register_table(parse_table_name(name), metadata_location);
+  return load_table(name);
+}
+
+std::vector<std::string> Catalog::drop_table(std::string_view name, const DropOptions& options) {
+  if (!options.purge && !options.dry_run) {
+    state_->catalog->drop(parse_table_name(name));
+    return {};
+  }
+  const OpenTable table = state_->load(name);
+  if (!options.purge) return {};
+  std::vector<std::string> files = table::reachable_files(table, make_resources());
+  if (!options.dry_run) {
+    state_->catalog->drop_for_purge(parse_table_name(name));
+    table.view().storage->remove(files);
+  }
+  return files;
+}
+
+WriteResult Catalog::write(std::string_view name, Input input, const WriteOptions& options,
+                           const TableDefinition& definition) {
+  const Resources resources = make_resources(options.run);
+  const catalog::TableName parsed = parse_table_name(name);
+  const auto source = api::open_input(std::move(input), state_->storage, resources);
+  if (state_->catalog->exists(parsed)) {
+    OpenTable table = state_->load(name);
+    TableDefinition stated = definition;
+    // An upsert may use any key, whatever the table's identifier fields are.
+    if (options.mode == WriteMode::upsert && stated.key == options.key) stated.key.clear();
+    table::check_agrees(stated, *table.view().metadata);
+    return api::write(table, *source, options, resources);
+  }
+  std::optional<Schema> inferred;
+  if (definition.schema.empty()) inferred = source->infer_schema(table::format_version_of(definition));
+  OpenTable table = OpenTable::create(state_->catalog, parsed, table::define_table(definition, inferred));
+  const WriteResult result = api::write(table, *source, options, resources);
+  table.commit_transaction();
+  return result;
+}
+
+WriteResult Catalog::ingest(std::string_view pipeline_file, const IngestOptions& options) {
+  return ingest::run_pipeline(state_->catalog, state_->storage, pipeline_file, options);
+}
+
+void Catalog::create_namespace(std::string_view name, const Properties& properties) {
+  state_->catalog->create_namespace(parse_namespace(name), properties);
+}
+
+std::vector<std::string> Catalog::list_namespaces() const {
+  std::vector<std::string> names;
+  for (const catalog::Namespace& each : state_->catalog->list_namespaces()) names.push_back(join_name(each));
+  return names;
+}
+
+Properties Catalog::namespace_properties(std::string_view name) const {
+  if (auto properties = state_->catalog->namespace_properties(parse_namespace(name))) return *properties;
+  bad_input("there is no namespace ", quote(name), suggest(name, list_namespaces()));
+}
+
+void Catalog::drop_namespace(std::string_view name) {
+  state_->catalog->drop_namespace(parse_namespace(name));
+}
+
+}  // namespace calve

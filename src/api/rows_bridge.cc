@@ -1,0 +1,127 @@
+#include "api/rows_bridge.h"
+
+#include <arrow/c/bridge.h>
+#include <arrow/c/helpers.h>
+#include <arrow/record_batch.h>
+#include <arrow/type.h>
+#include <arrow/util/key_value_metadata.h>
+
+#include <cerrno>
+
+#include "base/error.h"
+
+namespace calve {
+
+Rows::Rows(ArrowArrayStream* stream) {
+  if (stream == nullptr || stream->release == nullptr) bad_input("the Arrow stream has been released");
+  stream_.reset(new ArrowArrayStream);
+  ArrowArrayStreamMove(stream, stream_.get());
+}
+
+void Rows::export_to(ArrowArrayStream* out) && {
+  if (!stream_) bad_input("these rows have been read already");
+  ArrowArrayStreamMove(stream_.get(), out);
+  stream_.reset();
+}
+
+void Rows::Release::operator()(ArrowArrayStream* stream) const noexcept {
+  ArrowArrayStreamRelease(stream);
+  delete stream;
+}
+
+namespace api {
+namespace {
+
+/// Inside Calve a uuid is just 16 bytes. Others know it by its extension name.
+std::shared_ptr<arrow::Field> to_public(const Field& field) {
+  auto converted = data::to_arrow(field);
+  arrow::FieldVector inner;
+  for (const Field& member : field.type.fields) inner.push_back(to_public(member));
+  switch (field.type.id) {
+    case TypeId::uuid:
+      return converted->WithMergedMetadata(arrow::key_value_metadata(
+          {"ARROW:extension:name", "ARROW:extension:metadata"}, {"arrow.uuid", ""}));
+    case TypeId::structure:
+      return converted->WithType(arrow::struct_(inner));
+    case TypeId::list:
+      return converted->WithType(arrow::list(inner[0]));
+    case TypeId::map:
+      return converted->WithType(std::make_shared<arrow::MapType>(inner[0], inner[1]));
+    default:
+      return converted;
+  }
+}
+
+/// The `private_data` of an exported stream.
+struct Exported {
+  table::ScanRows rows;
+  std::string error;
+  int error_number = 0;
+
+  static Exported& of(ArrowArrayStream* stream) { return *static_cast<Exported*>(stream->private_data); }
+
+  template <typename Action>
+  int attempt(const Action& action) noexcept {
+    try {
+      if (error_number == 0) action();
+    } catch (const std::exception& failure) {
+      const auto* own = dynamic_cast<const Error*>(&failure);
+      error = failure.what();
+      error_number = own != nullptr && own->code() == ErrorCode::bad_input ? EINVAL : EIO;
+    }
+    return error_number;
+  }
+};
+
+int get_schema(ArrowArrayStream* stream, ArrowSchema* out) {
+  Exported& self = Exported::of(stream);
+  return self.attempt([&] {
+    arrow::FieldVector fields;
+    for (const Field& field : self.rows.schema.fields) fields.push_back(to_public(field));
+    data::check(arrow::ExportSchema(arrow::Schema(fields), out));
+  });
+}
+
+int get_next(ArrowArrayStream* stream, ArrowArray* out) {
+  Exported& self = Exported::of(stream);
+  return self.attempt([&] {
+    ArrowArrayMarkReleased(out);
+    if (const data::Batch batch = self.rows.batches ? self.rows.batches() : nullptr) {
+      data::check(arrow::ExportRecordBatch(*batch, out));
+    } else {
+      self.rows.batches = nullptr;
+    }
+  });
+}
+
+}  // namespace
+
+Rows to_rows(table::ScanRows rows) {
+  ArrowArrayStream stream{
+      .get_schema = get_schema,
+      .get_next = get_next,
+      .get_last_error = [](ArrowArrayStream* self) { return Exported::of(self).error.c_str(); },
+      .release =
+          [](ArrowArrayStream* self) {
+            delete &Exported::of(self);
+            self->release = nullptr;
+          },
+      .private_data = new Exported{std::move(rows)}};
+  return Rows(&stream);
+}
+
+std::shared_ptr<arrow::RecordBatchReader> to_reader(Rows rows) {
+  ArrowArrayStream stream{};
+  std::move(rows).export_to(&stream);
+  return data::unwrap(arrow::ImportRecordBatchReader(&stream));
+}
+
+std::unique_ptr<input::Source> open_input(Input input, storage::StoragePtr storage,
+                                          const Resources& resources) {
+  if (const auto* files = std::get_if<Files>(&input))
+    return input::open_files(*files, std::move(storage), resources);
+  return input::open_stream(to_reader(std::get<Rows>(std::move(input))), resources);
+}
+
+}  // namespace api
+}  // namespace calve

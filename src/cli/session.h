@@ -1,0 +1,55 @@
+// What a command works with: the catalog, the table that it names, and the place for its result.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "calve/catalog.h"
+#include "cli/command.h"
+#include "cli/json.h"
+
+namespace calve::cli {
+
+[[nodiscard]] Options global_options();
+
+class Session {
+ public:
+  explicit Session(Arguments globals) : globals_(std::move(globals)) {}
+
+  [[nodiscard]] bool wants_json() const { return globals_.has("--json"); }
+  [[nodiscard]] bool is_quiet() const { return globals_.has("--quiet"); }
+
+  /// Refused in a transaction, which concerns one table.
+  [[nodiscard]] Catalog catalog() const;
+  /// The one that TABLE names.
+  [[nodiscard]] Table& table(const Arguments& arguments);
+  /// The same, where TABLE may also be a folder or a metadata file.
+  [[nodiscard]] Table& table_to_read(const Arguments& arguments);
+
+  /// From `--memory`, `--threads` and `--spill-dir`; it shows progress and stops on a signal.
+  [[nodiscard]] RunOptions run_options(const Arguments& arguments) const;
+
+  /// Prints the one or the other. `text` is safe for a terminal.
+  void report(const JsonObject& json, const std::string& text);
+
+  /// Until `commit`, commands may name only this table, and their reports are held back.
+  void begin(const Arguments& arguments);
+  [[nodiscard]] bool in_transaction() const { return transaction_.has_value(); }
+  void commit();
+
+ private:
+  struct Transaction {
+    std::string table;
+    std::vector<JsonObject> results;
+    std::string text;
+  };
+
+  Arguments globals_;
+  std::optional<Table> table_;
+  std::optional<Transaction> transaction_;
+};
+
+}  // namespace calve::cli

@@ -1,0 +1,235 @@
+// The commands that change rows.
+
+#include <iostream>
+
+#include "calve/units.h"
+#include "cli/console.h"
+#include "cli/session.h"
+#include "cli/shared_options.h"
+
+namespace calve::cli {
+namespace {
+
+JsonObject to_json(const WriteResult& result) {
+  JsonObject json;
+  json.number("rows_read", result.rows_read).number("rows_written", result.rows_written);
+  json.number("rows_deleted", result.rows_deleted).number("rows_rejected", result.rows_rejected);
+  json.number("snapshots", result.snapshots).number("data_files", result.data_files);
+  json.number("delete_files", result.delete_files).number("bytes_written", result.bytes_written);
+  return json.number("snapshot_id", result.snapshot_id).flag("skipped", result.skipped);
+}
+
+std::string to_text(const WriteResult& result) {
+  if (result.skipped) return "skipped: this has been committed before";
+  std::string text = "wrote " + counted(result.rows_written, "row");
+  if (result.rows_deleted > 0) text += ", deleted or replaced " + with_commas(result.rows_deleted);
+  if (result.rows_rejected > 0) text += ", rejected " + with_commas(result.rows_rejected);
+  text += " (" + counted(result.data_files, "data file");
+  if (result.delete_files > 0) text += ", " + counted(result.delete_files, "delete file");
+  text += ", " + format_bytes(result.bytes_written) + ")";
+  if (result.snapshots > 1) return text + " in " + counted(result.snapshots, "snapshot");
+  return text + (result.snapshot_id ? " in snapshot " + std::to_string(*result.snapshot_id)
+                                    : "; nothing was committed");
+}
+
+void report(Session& session, const WriteResult& result) { session.report(to_json(result), to_text(result)); }
+
+Option inputs_argument() {
+  return {"INPUT", "", "Files, folders or globs; - is standard input", Option::at_least_one};
+}
+
+Options mode_options() {
+  return {{"--mode", "MODE", "append (the default), overwrite, overwrite-partitions, upsert or rewrite"},
+          {"--where", "EXPR", "For overwrite: the rows to replace; 'true' is the whole table"},
+          {"--files", "PATH", "For rewrite: a data file whose live rows the input holds", Option::any},
+          {"--output-spec", "ID", "Partition the new files by this spec (default: the current one)"},
+          {"--write-property", "KEY=VALUE", "A write.* property for this write alone", Option::any}};
+}
+
+WriteOptions to_write_options(Session& session, const Arguments& arguments) {
+  const auto mode =
+      arguments.choice("--mode", {"append", "overwrite", "overwrite-partitions", "upsert", "rewrite"});
+  return {.mode = static_cast<WriteMode>(mode.value_or(0)),
+          .where = arguments.text("--where"),
+          .key = arguments.list("--key"),
+          .merge = arguments.pairs("--merge"),
+          .order_by = arguments.text("--order-by"),
+          .files = arguments.all("--files"),
+          .merge_schema = arguments.has("--merge-schema"),
+          .output_spec_id = arguments.small_number("--output-spec"),
+          .properties = arguments.pairs("--write-property"),
+          .commit = to_commit_options(arguments),
+          .run = session.run_options(arguments)};
+}
+
+ChangeOptions to_change_options(Session& session, const Arguments& arguments) {
+  return {to_commit_options(arguments), session.run_options(arguments)};
+}
+
+void write(Session& session, const Arguments& arguments) {
+  const WriteOptions options = to_write_options(session, arguments);
+  const Files input = to_files(arguments, "INPUT");
+  report(session, session.in_transaction() ? session.table(arguments).write(input, options)
+                                           : session.catalog().write(arguments.text("TABLE"), input, options,
+                                                                     to_definition(arguments)));
+}
+
+void row_delta(Session& session, const Arguments& arguments) {
+  std::optional<Input> rows;
+  if (arguments.has("INPUT")) rows = to_files(arguments, "INPUT");
+  const Files positions{.paths = arguments.all("--delete-positions")};
+  report(session, session.table(arguments).row_delta(std::move(rows), positions,
+                                                     to_change_options(session, arguments)));
+}
+
+void ingest(Session& session, const Arguments& arguments) {
+  if (arguments.has("--rebuild") == arguments.text("--where").empty())
+    bad_usage("--rebuild and --where go together");
+  if (!arguments.has("--rebuild") && (arguments.has("--dry-run") || arguments.has("--force"))) {
+    bad_usage("--dry-run and --force are for --rebuild");
+  }
+  IngestOptions options{.once = arguments.has("--once"),
+                        .set = arguments.all("--set"),
+                        .rebuild_where = arguments.text("--where"),
+                        .force = arguments.has("--force"),
+                        .dry_run = arguments.has("--dry-run"),
+                        .run = session.run_options(arguments)};
+  std::vector<JsonObject> checkpoints;
+  options.on_checkpoint = [&](const CheckpointReport& done) {
+    if (options.once) {
+      checkpoints.push_back(
+          to_json(done.result).number("epoch", done.epoch).number("duration_ms", done.duration_ms));
+    } else if (!session.is_quiet()) {
+      show_message("checkpoint " + std::to_string(done.epoch) + ": " + to_text(done.result));
+    }
+  };
+  if (!session.is_quiet()) options.on_notice = show_message;
+  const WriteResult result = session.catalog().ingest(arguments.text("PIPELINE"), options);
+  const std::string text = options.dry_run
+                               ? "would replace " + counted(result.rows_deleted, "row") + " with " +
+                                     with_commas(result.rows_written)
+                               : "read " + counted(result.rows_read, "event") + ", " + to_text(result);
+  session.report(to_json(result).array("checkpoints", checkpoints), text);
+}
+
+std::vector<std::string> read_messages(const Arguments& arguments) {
+  std::vector<std::string> messages;
+  for (const std::string& path : arguments.all("MESSAGE")) messages.push_back(read_text(path));
+  return messages;
+}
+
+Command tasks_command() {
+  const Option plan{"PLAN", "", "A file with what `tasks plan` printed", Option::one};
+  const Options ending{
+      table_argument(), plan, {"MESSAGE", "", "Files with what each `tasks run` printed", Option::any}};
+  return {.name = "tasks",
+          .summary = "Write from several processes, and commit once",
+          .examples = {"tasks plan db.t > plan", "tasks run plan part-1.csv > message-1",
+                       "tasks commit db.t plan message-*"},
+          .subcommands = {
+              {"plan",
+               "Print the plan of a write",
+               {},
+               concat({{table_argument()}, mode_options(), commit_options()}),
+               [](Session& session, const Arguments& arguments) {
+                 std::cout << session.table(arguments).plan_write(to_write_options(session, arguments))
+                           << '\n';
+               }},
+              {"run",
+               "Write one task's files, and print its commit message",
+               {},
+               concat({{plan, inputs_argument()}, input_options(), resource_options()}),
+               [](Session& session, const Arguments& arguments) {
+                 const std::string message =
+                     run_write_task(read_text(arguments.text("PLAN")), to_files(arguments, "INPUT"),
+                                    session.run_options(arguments));
+                 clear_progress();
+                 std::cout << message << '\n';
+               }},
+              {"commit",
+               "Commit the tasks' files as one snapshot",
+               {},
+               ending,
+               [](Session& session, const Arguments& arguments) {
+                 report(session, session.table(arguments).commit_tasks(read_text(arguments.text("PLAN")),
+                                                                       read_messages(arguments)));
+               }},
+              {"abort",
+               "Remove the tasks' files, unless they have been committed",
+               {},
+               ending,
+               [](Session& session, const Arguments& arguments) {
+                 session.table(arguments).abort_tasks(read_text(arguments.text("PLAN")),
+                                                      read_messages(arguments));
+                 session.report({}, "");
+               }}}};
+}
+
+}  // namespace
+
+std::vector<Command> write_commands() {
+  const Option rows_filter{"--where", "EXPR", "The rows to change; 'true' takes all", Option::one};
+  const Options changing = concat({commit_options(), resource_options()});
+  return {
+      {"write",
+       "Load files into a table, creating it if it is missing",
+       {"write nyc.weather weather.csv --partition-by 'months(time_hour), origin'",
+        "write db.events day/ --mode overwrite --where \"day = '2026-01-31'\"",
+        "write shop.orders changes.jsonl --mode upsert --key order_id"},
+       concat({{table_argument(), inputs_argument()},
+               mode_options(),
+               {{"--merge", "COLUMN=RULE", "For upsert: how a column, or `default`, merges (default: last)",
+                 Option::any},
+                {"--order-by", "COLUMN", "For upsert: a version column; an older row does not overwrite"},
+                {"--merge-schema", "", "Add the input's new columns to the table"}},
+               definition_options(),
+               input_options(),
+               changing}),
+       write},
+      {"ingest",
+       "Run a streaming pipeline",
+       {"ingest pipeline.yaml", "ingest pipeline.yaml --once --set checkpoint.every=5s",
+        "ingest pipeline.yaml --rebuild --where \"day = '2026-01-31'\""},
+       concat({{{"PIPELINE", "", "The pipeline's YAML file", Option::one},
+                {"--once", "", "End when the source is drained"},
+                {"--set", "KEY=VALUE", "Override a dotted key of the file", Option::any},
+                {"--rebuild", "", "Recompute the partitions that --where names from the source"},
+                {"--where", "EXPR", "For --rebuild"},
+                {"--force", "", "Rebuild although the source has lost files that were read"},
+                dry_run_flag()},
+               resource_options()}),
+       ingest},
+      {"delete",
+       "Delete the rows that match",
+       {"delete shop.orders --where \"status = 'returned'\""},
+       concat({{table_argument(), rows_filter}, changing}),
+       [](Session& session, const Arguments& arguments) {
+         report(session, session.table(arguments).delete_where(arguments.text("--where"),
+                                                               to_change_options(session, arguments)));
+       }},
+      {"update",
+       "Change the rows that match",
+       {"update shop.orders --set 'cents = cents * 2' --where 'order_id = 7'"},
+       concat({{table_argument(),
+                {"--set", "'COLUMN = EXPR'", "An assignment", Option::at_least_one},
+                rows_filter},
+               changing}),
+       [](Session& session, const Arguments& arguments) {
+         report(session, session.table(arguments).update(arguments.all("--set"), arguments.text("--where"),
+                                                         to_change_options(session, arguments)));
+       }},
+      {"row-delta",
+       "Add rows and delete others by position, in one snapshot",
+       {"scan db.t --where 'id < 9' --select _file,_pos -o old.csv",
+        "row-delta db.t new.csv --delete-positions old.csv"},
+       concat({{table_argument(),
+                {"INPUT", "", "The rows to add", Option::any},
+                {"--delete-positions", "FILE", "Has the columns _file and _pos", Option::at_least_one}},
+               input_options(),
+               changing}),
+       row_delta},
+      tasks_command(),
+  };
+}
+
+}  // namespace calve::cli

@@ -1,0 +1,13 @@
+// A table's metadata as rows.
+#pragma once
+
+#include <string_view>
+
+#include "table/scan.h"
+
+namespace calve::table {
+
+[[nodiscard]] ScanRows inspect(const plan::TableView& table, std::string_view what,
+                               const ScanOptions& options);
+
+}  // namespace calve::table

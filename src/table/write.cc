@@ -1,0 +1,166 @@
+#include "table/write.h"
+
+#include <arrow/array/array_primitive.h>
+#include <arrow/record_batch.h>
+
+#include <algorithm>
+#include <set>
+
+#include "base/error.h"
+#include "base/text.h"
+#include "data/evaluate.h"
+#include "data/table_writer.h"
+#include "plan/scan_plan.h"
+#include "table/scan.h"
+
+namespace calve::table {
+namespace {
+
+using commit::Intent;
+
+/// Decoding further ahead than this gains nothing.
+constexpr std::int64_t read_ahead_bytes_per_thread = 16 << 20;
+
+Intent intent_of(WriteMode mode) {
+  switch (mode) {
+    case WriteMode::overwrite:
+      return Intent::overwrite_filter;
+    case WriteMode::overwrite_partitions:
+      return Intent::replace_partitions;
+    case WriteMode::rewrite:
+      return Intent::rewrite;
+    default:
+      return Intent::append;
+  }
+}
+
+std::vector<ContentFile> named_files(const plan::TableView& table, const Snapshot* snapshot,
+                                     const std::vector<std::string>& paths, const Resources& resources) {
+  std::set<std::string_view> missing(paths.begin(), paths.end());
+  std::vector<ContentFile> files = plan::live_files(table, snapshot, {}, resources);
+  std::erase_if(files, [&](const ContentFile& file) {
+    return file.content != Content::data || missing.erase(file.path) == 0;
+  });
+  if (!missing.empty())
+    bad_input(quote(*missing.begin()), " is not a live data file; `inspect files` lists them");
+  return files;
+}
+
+void refuse_rows_outside(const Expr& filter, const Schema& schema, const data::Batch& batch) {
+  const data::Column column = data::matches(filter, schema, batch);
+  const auto& inside = static_cast<const arrow::BooleanArray&>(*column);
+  if (inside.true_count() == inside.length()) return;
+  std::int64_t row = 0;
+  while (inside.Value(row)) ++row;
+  std::vector<std::string> values;
+  for (const int id : referenced_fields(filter)) {
+    const FieldPath path = *find_path(schema, id);
+    if (is_nested(path.field().type)) continue;
+    const Value value = data::value_at(*data::column_at(*batch, path), row);
+    values.push_back(cat(printable(path.name()), " = ",
+                         is_null(value) ? "null" : quote(to_text(value, path.field().type))));
+  }
+  bad_input("the input has a row outside the overwrite's filter (", join(values, ", "),
+            "); widen --where, or leave such rows out");
+}
+
+std::vector<std::string> paths_of(const std::vector<ContentFile>& files) {
+  std::vector<std::string> paths;
+  for (const ContentFile& file : files) paths.push_back(file.path);
+  return paths;
+}
+
+/// Other engines take a rewrite to change no row, so it must not.
+void finish_rewrite(const plan::TableView& table, commit::Change& change) {
+  const std::int64_t live_rows =
+      count(table, {.snapshot = change.read_snapshot, .files = paths_of(change.removed)});
+  std::int64_t new_rows = 0;
+  for (ContentFile& file : change.added) {
+    new_rows += file.rows;
+    // So that equality deletes which land meanwhile still apply.
+    file.data_sequence_number = table.metadata->snapshot(*change.read_snapshot).sequence_number;
+  }
+  if (new_rows != live_rows) {
+    bad_input("the files to rewrite have ", live_rows, " live rows, but the input has ", new_rows,
+              "; a rewrite must keep the rows");
+  }
+}
+
+}  // namespace
+
+data::WritePlan plan_files(const TableMetadata& table, const WriteOptions& options) {
+  if (options.mode == WriteMode::upsert) bad_input("an upsert cannot be split into tasks");
+  if (!options.merge.empty() || !options.order_by.empty())
+    bad_input("--merge and --order-by are for --mode upsert");
+  if (options.mode == WriteMode::overwrite && trim(options.where).empty()) {
+    bad_input("--mode overwrite needs --where; 'true' overwrites the whole table");
+  }
+  if (options.mode != WriteMode::overwrite && !options.where.empty())
+    bad_input("--where is for --mode overwrite");
+  if ((options.mode == WriteMode::rewrite) == options.files.empty())
+    bad_input("--mode rewrite and --files go together");
+  data::WritePlan plan = data::make_write_plan(table, options.properties, options.output_spec_id);
+  return options.mode == WriteMode::rewrite ? data::with_lineage(std::move(plan)) : plan;
+}
+
+commit::Change start_write(const plan::TableView& table, const WriteOptions& options, const Schema& schema,
+                           const Resources& resources) {
+  commit::Change change = commit::start_change(intent_of(options.mode), *table.metadata, options.commit);
+  change.filter = parse_filter(options.where, schema);
+  if (options.mode == WriteMode::rewrite) {
+    const Snapshot* read = change.read_snapshot ? &table.metadata->snapshot(*change.read_snapshot) : nullptr;
+    change.removed = named_files(table, read, options.files, resources);
+  }
+  return change;
+}
+
+std::vector<ContentFile> write_files(const data::WritePlan& plan, const Expr& filter, input::Source& source,
+                                     const storage::StoragePtr& storage, const Resources& resources) {
+  data::Splits splits = source.read(plan.schema);
+  if (!is_always_true(filter)) {
+    splits = data::map_batches(std::move(splits), [&](data::Batch batch) {
+      refuse_rows_outside(filter, plan.schema, batch);
+      return batch;
+    });
+  }
+  Resources ahead = resources.share(0.1);
+  ahead.memory_bytes = std::min(ahead.memory_bytes, read_ahead_bytes_per_thread * resources.pool->threads());
+  data::TableWriter writer(plan, storage, resources.share(0.7));
+  {
+    data::BatchStream batches = data::read_ahead(std::move(splits), ahead);
+    while (data::Batch batch = batches()) writer.write(std::move(batch));
+  }
+  return writer.finish();
+}
+
+WriteResult commit_write(commit::OpenTable& table, commit::Change change, std::vector<ContentFile> files) {
+  if (change.intent == Intent::replace_partitions && files.empty() && !change.position) return {};
+  change.added = files;
+  const bool is_rewrite = change.intent == Intent::rewrite;
+  try {
+    if (is_rewrite) finish_rewrite(table.view(), change);
+  } catch (...) {
+    if (!change.keep_files) storage::remove_quietly(*table.view().storage, paths_of(files));
+    throw;
+  }
+  WriteResult result = commit::summarise(files, commit::commit_change(table, std::move(change)));
+  result.rows_read = result.rows_written;
+  if (is_rewrite) result.rows_deleted = 0;
+  return result;
+}
+
+WriteResult write(commit::OpenTable& table, input::Source& source, const WriteOptions& options,
+                  const Resources& resources) {
+  const plan::TableView view = table.view();
+  const data::WritePlan plan = plan_files(*view.metadata, options);
+  commit::Change change = start_write(view, options, plan.schema, resources);
+  if (change.position) {
+    // This only spares a replay its work: the commit checks again.
+    const auto stored = commit::find_position(*view.metadata, change.branch, change.position->stream_id);
+    if (stored.epoch_on_branch >= change.position->epoch) return {.skipped = true};
+  }
+  std::vector<ContentFile> files = write_files(plan, change.filter, source, view.storage, resources);
+  return commit_write(table, std::move(change), std::move(files));
+}
+
+}  // namespace calve::table
