@@ -2,47 +2,16 @@
 
 #include <algorithm>
 
+#include "base/error.h"
 #include "base/text.h"
 #include "input/json/connect_schema.h"
-#include "input/json/tokens.h"
+#include "input/json/envelope.h"
 
 namespace calve::input {
 namespace {
 
-/// The parts of an event as JSON text; empty where they are absent or null.
-struct Envelope {
-  std::string_view schema;
-  std::string_view before;
-  std::string_view after;
-  std::string_view op;
-  bool is_tombstone = false;
-};
-
-void read_parts(ondemand::object object, bool is_outermost, Envelope& envelope) {
-  for (ondemand::field field : object) {
-    const std::string_view key = field.escaped_key();
-    ondemand::value value = field.value();
-    const std::string_view token = token_of(value);
-    std::string_view* part = key == "after"    ? &envelope.after
-                             : key == "before" ? &envelope.before
-                             : key == "schema" ? &envelope.schema
-                                               : nullptr;
-    if (part != nullptr && token != "null") *part = without_end_blanks(value.raw_json());
-    if (key == "op" && token.starts_with('"')) envelope.op = string_of(value, token);
-    if (key == "payload" && is_outermost) {
-      envelope.is_tombstone = token == "null";
-      if (!envelope.is_tombstone) read_parts(value.get_object(), false, envelope);
-    }
-  }
-}
-
-Envelope open_envelope(ondemand::parser& parser, std::string_view record) {
-  if (record == "null") return {.is_tombstone = true};
-  require_object(record);
-  Envelope envelope;
-  read_json(parser, record,
-            [&](ondemand::document& document) { read_parts(document.get_object(), true, envelope); });
-  return envelope;
+bool is_same(std::string_view a, std::string_view b) {
+  return (a.data() == b.data() && a.size() == b.size()) || a == b;
 }
 
 /// `declared` is null for an event without a schema.
@@ -76,15 +45,18 @@ void declare_types(Shape& parent, const std::vector<DeclaredField>& declared) {
 class ChangeReader::State {
  public:
   State(RowBuilder& rows, JsonReader& reader)
-      : rows_(rows), reader_(reader), has_placeholders_(rows.block().text.contains(placeholder)) {
+      : rows_(rows),
+        reader_(reader),
+        has_placeholders_(::memmem(rows.block().text.data(), rows.block().text.size(), placeholder.data(),
+                                   placeholder.size()) != nullptr) {
     set_wire_types(rows_.root(), nullptr);
   }
 
   void put_change(std::string_view record) {
-    const Envelope event = open_envelope(parser_, record);
+    const Envelope event = envelopes_.open(record);
     // A message is something that the database logged beside its rows.
     if (event.is_tombstone || event.op == "m") return;
-    if (event.schema != schema_) use_schema(event.schema);
+    if (!is_same(event.schema, schema_)) use_schema(event.schema);
     if (event.op == "d") return put_delete(event.before);
     if (event.op == "t") {
       // Dead letters are no place for it: the table would keep rows that the source has lost.
@@ -151,7 +123,7 @@ class ChangeReader::State {
 
   RowBuilder& rows_;
   JsonReader& reader_;
-  ondemand::parser parser_;
+  EnvelopeOpener envelopes_;
   std::string_view schema_;
   bool has_placeholders_;
 };
@@ -164,7 +136,7 @@ void ChangeReader::put_change(std::string_view record) { state_->put_change(reco
 
 struct ChangeDescriber::State {
   JsonDescriber& describer;
-  ondemand::parser parser;
+  EnvelopeOpener envelopes;
   std::string_view schema;
 };
 
@@ -172,8 +144,8 @@ ChangeDescriber::ChangeDescriber(JsonDescriber& describer) : state_(std::make_un
 ChangeDescriber::~ChangeDescriber() = default;
 
 void ChangeDescriber::describe(Shape& shape, std::string_view record) {
-  const Envelope event = open_envelope(state_->parser, record);
-  if (!event.schema.empty() && event.schema != state_->schema) {
+  const Envelope event = state_->envelopes.open(record);
+  if (!event.schema.empty() && !is_same(event.schema, state_->schema)) {
     declare_types(shape, parse_connect_schema(event.schema));
     state_->schema = event.schema;
   }

@@ -18,15 +18,19 @@ class BlockDecoder {
   }
 
   data::Batch next() {
-    while (!rows_.is_full()) {
-      const std::string_view record = take_json_record(rest_, framing_);
-      if (record.empty()) break;
+    while (!rows_.is_full() && !rest_.empty()) {
       const std::int64_t row = rows_.next_row();
+      const char* end =
+          framing_ == JsonFraming::lines && !changes_ ? reader_.try_line(row, rest_.data()) : nullptr;
+      const std::string_view record =
+          end != nullptr ? std::string_view(rest_.data(), end) : take_json_record(rest_, framing_);
+      if (end != nullptr) rest_.remove_prefix(std::min(rest_.size(), record.size() + (*end == '\r' ? 2 : 1)));
+      if (record.empty()) break;
       try {
         if (changes_) {
           changes_->put_change(record);
         } else {
-          reader_.put_record(row, record);
+          if (end == nullptr) reader_.put_record(row, record);
           rows_.keep_upsert();
         }
       } catch (const BadValue& error) {

@@ -3,28 +3,16 @@
 #include <algorithm>
 
 #include "base/error.h"
-#include "input/text/byte_search.h"
+#include "input/json/scan.h"
 
 namespace calve::input {
 namespace {
 
 /// After the value that starts at `at`, or null if the text ends first. It only counts brackets.
 const char* value_end(const char* at, const char* end) {
-  if (*at != '{' && *at != '[' && *at != '"') {
-    const char* next = find_any(at + 1, ',', ']', '\n');
-    return next < end ? next : nullptr;
-  }
-  for (int depth = 0; at < end; at = find_any(at, '"', '{', '}', '[', ']', '\n')) {
-    const char letter = *at++;
-    if (letter == '"') {
-      // No string has a line end in it.
-      while (*(at = find_any(at, '"', '\\', '\n')) == '\\') at += at + 1 < end ? 2 : 1;
-      if (at++ >= end) return nullptr;
-    }
-    depth += (letter == '{' || letter == '[' ? 1 : 0) - (letter == '}' || letter == ']' ? 1 : 0);
-    if (depth == 0) return at;
-  }
-  return nullptr;
+  if (*at == '{' || *at == '[') return brackets_end(at, end);
+  const char* next = find_any(at + 1, ',', ']', '\n');
+  return next < end ? next : nullptr;
 }
 
 bool is_between_records(char letter) {
@@ -86,7 +74,7 @@ std::string_view take_json_record(std::string_view& text, JsonFraming framing) {
   const char* after = end;
   if (at < end) after = framing == JsonFraming::lines ? find_any(at, '\n') : value_end(at, end);
   if (after == nullptr) after = end;
-  text = {after, end};
+  text = {after < end && *after == '\n' ? after + 1 : after, end};
   return without_blanks({at, after});
 }
 

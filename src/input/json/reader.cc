@@ -60,12 +60,34 @@ class JsonReader::State {
     copy_.reserve(text.size() + text_padding);
     copy_.assign(text);
     try {
-      read_json(parser_, copy_,
-                [&](ondemand::document& document) { put(column, row, document.get_value(), 1); });
+      read_json(parser_, copy_, [&](ondemand::document& document) {
+        ondemand::value value = document.get_value();
+        put(column, row, value, 1);
+      });
     } catch (BadValue& error) {
       if (error.column.empty()) error.column = column.name();
       throw;
     }
+  }
+
+  /// The member so named, or null if its value is to be passed over.
+  ColumnBuilder* find_member(ColumnBuilder& parent, std::string_view name) {
+    auto& known = members_[&parent];
+    if (const auto found = known.find(name); found != known.end()) return found->second;
+    const std::vector<Field>& fields = parent.field().type.fields;
+    const std::optional<int> index = find_name(fields, name);
+    ColumnBuilder* member = index ? &parent.children()[*index] : nullptr;
+    const bool starts_a_path =
+        &parent == &rows_.root() && std::ranges::any_of(routes_, [&](const Route& route) {
+          return equals_ignoring_case(route.path->front(), name);
+        });
+    if (!index && !starts_a_path) {
+      const std::string full_name = parent.name().empty() ? std::string(name) : cat(parent.name(), '.', name);
+      if (!rows_.target().on_unknown) throw BadValue{full_name, no_such_column(rows_.target(), name, fields)};
+      rows_.target().on_unknown(full_name);
+    }
+    if (std::ranges::contains(routes_, member, &Route::column)) member = nullptr;
+    return known[name] = member;
   }
 
  private:
@@ -99,26 +121,6 @@ class JsonReader::State {
     for (ondemand::field field : value.get_object()) {
       if (equals_ignoring_case(key_of(field), name)) return follow(route, row, field.value(), step + 1);
     }
-  }
-
-  /// The member so named, or null if its value is to be passed over.
-  ColumnBuilder* find_member(ColumnBuilder& parent, std::string_view name) {
-    auto& known = members_[&parent];
-    if (const auto found = known.find(name); found != known.end()) return found->second;
-    const std::vector<Field>& fields = parent.field().type.fields;
-    const std::optional<int> index = find_name(fields, name);
-    ColumnBuilder* member = index ? &parent.children()[*index] : nullptr;
-    const bool starts_a_path =
-        &parent == &rows_.root() && std::ranges::any_of(routes_, [&](const Route& route) {
-          return equals_ignoring_case(route.path->front(), name);
-        });
-    if (!index && !starts_a_path) {
-      const std::string full_name = parent.name().empty() ? std::string(name) : cat(parent.name(), '.', name);
-      if (!rows_.target().on_unknown) throw BadValue{full_name, no_such_column(rows_.target(), name, fields)};
-      rows_.target().on_unknown(full_name);
-    }
-    if (std::ranges::contains(routes_, member, &Route::column)) member = nullptr;
-    return known[name] = member;
   }
 
   void put_members(ColumnBuilder& parent, std::int64_t row, ondemand::object object, int depth) {
@@ -206,7 +208,7 @@ class JsonReader::State {
     }
   }
 
-  void put(ColumnBuilder& column, std::int64_t row, ondemand::value value, int depth) {
+  void put(ColumnBuilder& column, std::int64_t row, ondemand::value& value, int depth) {
     const std::string_view token = token_of(value);
     if (token.starts_with('"')) return put_string(column, row, string_of(value, token));
     const bool is_object = token.starts_with('{');
@@ -238,10 +240,31 @@ class JsonReader::State {
   std::unique_ptr<State> inner_;  ///< For JSON inside a string, while `parser_` is busy.
 };
 
-JsonReader::JsonReader(RowBuilder& rows) : state_(std::make_unique<State>(rows)) {}
+JsonReader::JsonReader(RowBuilder& rows) : rows_(rows), state_(std::make_unique<State>(rows)) {
+  if (!rows.target().paths.empty()) return;
+  predictor_.emplace(rows, [this](ColumnBuilder& parent, std::string_view name) {
+    return state_->find_member(parent, name);
+  });
+}
+
 JsonReader::~JsonReader() = default;
 
-void JsonReader::put_record(std::int64_t row, std::string_view record) { state_->put_record(row, record); }
+void JsonReader::put_record(std::int64_t row, std::string_view record) {
+  if (predictor_ && record.data() != declined_) {
+    const char* end = predictor_->put_record(row, record.data());
+    if (end == record.data() + record.size()) return;
+    if (end != nullptr) rows_.root().clear(row);
+  }
+  state_->put_record(row, record);
+}
+
+const char* JsonReader::try_line(std::int64_t row, const char* line) {
+  const char* end = predictor_ ? predictor_->put_record(row, line) : nullptr;
+  if (end != nullptr && (*end == '\n' || (*end == '\r' && end[1] == '\n'))) return end;
+  if (end != nullptr) rows_.root().clear(row);
+  declined_ = line;
+  return nullptr;
+}
 
 void JsonReader::put_text(ColumnBuilder& column, std::int64_t row, std::string_view text) {
   state_->put_text(column, row, text);
@@ -254,7 +277,8 @@ class JsonDescriber::State {
   void describe(Shape& shape, std::string_view record) {
     require_object(record);
     observer_.start_record(record.data());
-    read_json(parser_, record, [&](ondemand::document& document) { see(shape, document.get_value(), 0); });
+    read_json(parser_, record,
+              [&](ondemand::document& document) { see_members(shape, document.get_object(), 0); });
   }
 
  private:
@@ -272,7 +296,7 @@ class JsonDescriber::State {
     }
   }
 
-  void see(Shape& shape, ondemand::value value, int depth) {
+  void see(Shape& shape, ondemand::value& value, int depth) {
     const std::string_view token = token_of(value);
     if (token.starts_with('"')) return observer_.see_json_string(shape, string_of(value, token));
     if (token.starts_with('{')) {

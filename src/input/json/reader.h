@@ -5,6 +5,7 @@
 #include <memory>
 #include <string_view>
 
+#include "input/json/predictor.h"
 #include "input/text/row_builder.h"
 #include "input/text/shape.h"
 
@@ -18,12 +19,18 @@ class JsonReader {
 
   /// An object in the builder's block, into the schema's columns. The row is not completed.
   void put_record(std::int64_t row, std::string_view record);
+  /// The same for a line that needs no more than the `Predictor`, which saves finding its end first.
+  /// Returns that end, or else null.
+  [[nodiscard]] const char* try_line(std::int64_t row, const char* line);
   /// Text from anywhere, which holds JSON or spells null, into a struct, list or map.
   void put_text(ColumnBuilder& column, std::int64_t row, std::string_view text);
 
  private:
   class State;
+  RowBuilder& rows_;
   std::unique_ptr<State> state_;
+  std::optional<Predictor> predictor_;
+  const char* declined_ = nullptr;  ///< The line that `try_line` last gave up.
 };
 
 class JsonDescriber {

@@ -22,19 +22,20 @@ static_assert(text_padding >= simdjson::SIMDJSON_PADDING);
 }
 
 /// All of a string, number or word, and the bracket of anything else.
-[[nodiscard]] inline std::string_view token_of(ondemand::value& value) {
+[[nodiscard, gnu::always_inline]] inline std::string_view token_of(ondemand::value& value) {
   return without_end_blanks(value.raw_json_token());
 }
 
 /// The content of a string whose token this is. Without escapes it stays where it is.
 [[nodiscard]] inline std::string_view string_of(ondemand::value& value, std::string_view token) {
-  if (token.size() < 2 || token.contains('\\')) return value.get_string();
-  return token.substr(1, token.size() - 2);
+  const char* end = find_any(token.data() + 1, '"', '\\');
+  return *end == '"' ? std::string_view(token.data() + 1, end) : value.get_string().value();
 }
 
-[[nodiscard]] inline std::string_view key_of(ondemand::field& field) {
-  const std::string_view key = field.escaped_key();
-  return key.contains('\\') ? field.unescaped_key().value() : key;
+[[nodiscard, gnu::always_inline]] inline std::string_view key_of(ondemand::field& field) {
+  const char* start = field.key().raw();
+  const char* end = find_any(start, '"', '\\');
+  return *end == '"' ? std::string_view(start, end) : field.unescaped_key().value();
 }
 
 inline void check_depth(int depth) {

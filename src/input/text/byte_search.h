@@ -19,18 +19,23 @@ using Bytes16 = signed char __attribute__((vector_size(16)));
   return bytes;
 }
 
-/// The index of the first lane of a comparison that is true, or 16.
-[[nodiscard]] inline int first_true(Bytes16 lanes) {
+/// One bit for each lane of a comparison.
+[[nodiscard]] inline unsigned true_bits(Bytes16 lanes) {
 #ifdef __SSE2__
   using Chars16 = char __attribute__((vector_size(16)));
-  return std::countr_zero(static_cast<unsigned>(__builtin_ia32_pmovmskb128(std::bit_cast<Chars16>(lanes))) |
-                          0x10000U);
+  return static_cast<unsigned>(__builtin_ia32_pmovmskb128(std::bit_cast<Chars16>(lanes)));
 #else
   std::uint64_t halves[2];
   std::memcpy(halves, &lanes, sizeof halves);
-  return halves[0] != 0 ? std::countr_zero(halves[0]) / 8 : 8 + (std::countr_zero(halves[1]) / 8);
+  const auto pack = [](std::uint64_t half) {
+    return ((half & 0x0101010101010101U) * 0x0102040810204080U) >> 56;
+  };
+  return static_cast<unsigned>(pack(halves[0]) | (pack(halves[1]) << 8));
 #endif
 }
+
+/// The index of the first lane that is true, or 16.
+[[nodiscard]] inline int first_true(Bytes16 lanes) { return std::countr_zero(true_bits(lanes) | 0x10000U); }
 
 /// The first of these bytes, one of which must occur before the padding.
 template <typename... Chars>
