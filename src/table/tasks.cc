@@ -168,7 +168,7 @@ std::string run_task(std::string_view plan_text, input::Source& source, const st
 WriteResult commit_tasks(commit::OpenTable& table, std::string_view plan_text,
                          const std::vector<std::string>& messages, const Resources& resources) {
   TaskPlan plan = decode_plan(plan_text);
-  std::vector<ContentFile> files = files_of(plan, messages);
+  const std::vector<ContentFile> files = files_of(plan, messages);
   const plan::TableView view = newest_state(table, plan);
   if (has_landed(view, plan, files, resources)) return {.skipped = true};
   for (const ContentFile& file : files) {
@@ -182,7 +182,7 @@ WriteResult commit_tasks(commit::OpenTable& table, std::string_view plan_text,
   if (plan.options.mode != WriteMode::append) change.read_snapshot = read_snapshot;
   change.snapshot_properties.emplace(write_id_key, plan.files.write_id);
   change.keep_files = true;
-  return commit_write(table, std::move(change), std::move(files));
+  return commit_write(table, std::move(change), files);
 }
 
 void abort_tasks(commit::OpenTable& table, std::string_view plan_text,

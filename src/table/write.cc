@@ -133,7 +133,8 @@ std::vector<ContentFile> write_files(const data::WritePlan& plan, const Expr& fi
   return writer.finish();
 }
 
-WriteResult commit_write(commit::OpenTable& table, commit::Change change, std::vector<ContentFile> files) {
+WriteResult commit_write(commit::OpenTable& table, commit::Change change,
+                         const std::vector<ContentFile>& files) {
   if (change.intent == Intent::replace_partitions && files.empty() && !change.position) return {};
   change.added = files;
   const bool is_rewrite = change.intent == Intent::rewrite;
@@ -159,8 +160,8 @@ WriteResult write(commit::OpenTable& table, input::Source& source, const WriteOp
     const auto stored = commit::find_position(*view.metadata, change.branch, change.position->stream_id);
     if (stored.epoch_on_branch >= change.position->epoch) return {.skipped = true};
   }
-  std::vector<ContentFile> files = write_files(plan, change.filter, source, view.storage, resources);
-  return commit_write(table, std::move(change), std::move(files));
+  const std::vector<ContentFile> files = write_files(plan, change.filter, source, view.storage, resources);
+  return commit_write(table, std::move(change), files);
 }
 
 }  // namespace calve::table

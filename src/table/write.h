@@ -23,7 +23,8 @@ namespace calve::table {
                                                    input::Source& source, const storage::StoragePtr& storage,
                                                    const Resources& resources);
 
-WriteResult commit_write(commit::OpenTable& table, commit::Change change, std::vector<ContentFile> files);
+WriteResult commit_write(commit::OpenTable& table, commit::Change change,
+                         const std::vector<ContentFile>& files);
 
 WriteResult write(commit::OpenTable& table, input::Source& source, const WriteOptions& options,
                   const Resources& resources);
