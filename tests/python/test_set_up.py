@@ -33,7 +33,7 @@ def publish(machine, checksum_of):
 
 
 def set_up(machine):
-    env = {"PATH": machine / "bin", "HOME": machine, "MICROMAMBA_RELEASES": (machine / "releases").as_uri()}
+    env = {"PATH": f"{machine}/bin", "HOME": machine, "MICROMAMBA_RELEASES": (machine / "releases").as_uri()}
     command = ["bash", "-euc", ". tools/environments.sh; use_build_environment"]
     return subprocess.run(command, cwd=ROOT, env=env, capture_output=True, text=True)
 
