@@ -6,7 +6,7 @@
 
 #include <algorithm>
 
-#include "base/system.h"
+#include "base/hash.h"
 #include "data/column_view.h"
 #include "data/gather.h"
 #include "data/sort_key.h"
@@ -43,10 +43,12 @@ std::vector<Sample> take_samples(const plan::TableView& table, const FileGroup& 
   data::BatchStream batches =
       data::read_ahead(data::read_tasks(table, std::move(tasks), projection, {}, resources), resources);
   std::int64_t next = 0;
+  std::int64_t taken = 0;
   while (const data::Batch batch = batches()) {
     std::vector<data::RowRef> rows;
     // Uneven steps, since even ones could fall in with a cycle in the data.
-    for (; next < batch->num_rows(); next += 1 + (random_bits() % ((2 * stride) - 1)))
+    for (; next < batch->num_rows();
+         next += 1 + (static_cast<std::uint32_t>(murmur3(++taken)) % ((2 * stride) - 1)))
       rows.emplace_back(0, next);
     next -= batch->num_rows();
     if (rows.empty()) continue;
