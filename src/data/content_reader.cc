@@ -8,7 +8,6 @@
 #include <numeric>
 
 #include "base/error.h"
-#include "model/properties.h"
 
 namespace calve::data {
 namespace {
@@ -49,18 +48,24 @@ bool lacks_id(const StoredField& stored) {
 }
 
 std::vector<StoredField> identify(const arrow::Schema& schema, const TableMetadata& table,
-                                  const ContentFile& file, const Resources& resources) {
+                                  const ContentFile& file, const Shape& shape, const Resources& resources) {
   std::vector<StoredField> stored = stored_fields(schema);
   if (std::ranges::none_of(stored, lacks_id)) return stored;
   if (file.content == Content::position_deletes) {
     apply_mapping(stored, mapping_from_schema(reserved::position_deletes()));
-  } else if (const auto json = find_property(table.properties, codec::name_mapping_property)) {
-    apply_mapping(stored, codec::decode_name_mapping(*json));
-  } else if (std::ranges::none_of(stored, [](const StoredField& field) { return field.id.has_value(); })) {
-    resources.warn(cat(quote(file.path), " has no field ids and the table has no ",
-                       codec::name_mapping_property, ", so its columns are matched by name"));
-    apply_mapping(stored, mapping_from_history(table));
+    return stored;
   }
+  std::call_once(shape.mapping_once, [&] { shape.mapping = table_mapping(table); });
+  if (!shape.mapping.fault.empty()) {
+    if (std::ranges::any_of(stored, [](const StoredField& field) { return field.id.has_value(); }))
+      return stored;
+    if (!shape.has_warned.exchange(true)) {
+      resources.warn(cat("files such as ", quote(file.path), " have no field ids, and ",
+                         codec::name_mapping_property, " ", shape.mapping.fault,
+                         ", so their columns are matched by name"));
+    }
+  }
+  apply_mapping(stored, shape.mapping.names);
   return stored;
 }
 
@@ -108,7 +113,7 @@ ContentReader::ContentReader(const plan::TableView& table, const ContentFile& fi
   starts_.insert(starts_.begin(), 0);
   std::partial_sum(starts_.begin(), starts_.end(), starts_.begin());
   try {
-    projection_.emplace(shape_, identify(*file_->schema(), *table.metadata, file, resources),
+    projection_.emplace(shape_, identify(*file_->schema(), *table.metadata, file, *shape_, resources),
                         entry_values(*table.metadata, file), parquet_ != nullptr);
   } catch (const Error& error) {
     fail("cannot read ", quote(path_), ": ", error.what());

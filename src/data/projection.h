@@ -1,9 +1,11 @@
 // From the columns that one file has to those that a read asks for.
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <map>
 #include <memory>
+#include <mutex>
 #include <optional>
 #include <vector>
 
@@ -18,6 +20,10 @@ struct Shape {
 
   Schema schema;
   std::shared_ptr<arrow::Schema> arrow;
+  /// Made by the read's first file that lacks field ids.
+  mutable std::once_flag mapping_once;
+  mutable TableMapping mapping;
+  mutable std::atomic<bool> has_warned = false;
 };
 
 /// What a file's manifest entry adds to its rows.

@@ -3,8 +3,10 @@
 #include <arrow/type.h>
 
 #include <algorithm>
+#include <map>
 
 #include "data/parquet_int96.h"
+#include "model/properties.h"
 
 namespace calve::data {
 namespace {
@@ -52,6 +54,16 @@ void add_names(codec::NameMapping& mapping, const std::vector<Field>& fields) {
   }
 }
 
+using Parents = std::map<int, int>;
+
+void add_parents(const codec::NameMapping& mapping, int parent, Parents& parents) {
+  for (const codec::MappedField& field : mapping) {
+    if (!field.id) continue;
+    parents[*field.id] = parent;
+    add_parents(field.fields, *field.id, parents);
+  }
+}
+
 }  // namespace
 
 std::vector<StoredField> stored_fields(const arrow::Schema& schema) { return describe(schema.fields(), 0); }
@@ -66,12 +78,26 @@ codec::NameMapping mapping_from_schema(const Schema& schema) {
   return mapping;
 }
 
-codec::NameMapping mapping_from_history(const TableMetadata& table) {
-  codec::NameMapping mapping = mapping_from_schema(table.schema());
+TableMapping table_mapping(const TableMetadata& table) {
+  codec::NameMapping history = mapping_from_schema(table.schema());
   for (auto schema = table.schemas.rbegin(); schema != table.schemas.rend(); ++schema) {
-    add_names(mapping, schema->fields);
+    add_names(history, schema->fields);
   }
-  return mapping;
+  const auto json = find_property(table.properties, codec::name_mapping_property);
+  if (!json) return {std::move(history), "is not set"};
+  codec::NameMapping own = codec::decode_name_mapping(*json);
+  // Hive has stored mappings made before the table's creation renumbered the fields. No field ever
+  // changes its parent, so that shows.
+  Parents true_parents;
+  Parents mapped_parents;
+  add_parents(history, -1, true_parents);
+  add_parents(own, -1, mapped_parents);
+  for (const auto& [id, parent] : mapped_parents) {
+    if (const auto known = true_parents.find(id); known != true_parents.end() && known->second != parent) {
+      return {std::move(history), "numbers the fields unlike the schema"};
+    }
+  }
+  return {std::move(own)};
 }
 
 }  // namespace calve::data

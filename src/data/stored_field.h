@@ -27,8 +27,13 @@ struct StoredField {
 /// Gives ids to the fields that have none.
 void apply_mapping(std::vector<StoredField>& fields, const codec::NameMapping& mapping);
 
-/// Every name that the table's fields have had, the newest meaning of a name first.
-[[nodiscard]] codec::NameMapping mapping_from_history(const TableMetadata& table);
+struct TableMapping {
+  codec::NameMapping names;
+  /// Why the table's own mapping is not used, if it is not. `names` then has every name that the table's
+  /// fields have had, the newest meaning of a name first.
+  std::string fault;
+};
+[[nodiscard]] TableMapping table_mapping(const TableMetadata& table);
 [[nodiscard]] codec::NameMapping mapping_from_schema(const Schema& schema);
 
 }  // namespace calve::data

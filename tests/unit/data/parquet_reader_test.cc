@@ -93,7 +93,7 @@ TEST_F(ParquetFile, Int96KeepsNanosecondsInAnInputAndRoundsDownInATable) {
 
 TEST_F(ParquetFile, Int96ThatTurnsFinerLaterIsRefused) {
   const std::string path = write_int96(arrow::timestamp(arrow::TimeUnit::NANO), "[[1000], [1001]]", 1);
-  EXPECT_NE(error_of([&] {
+  EXPECT_NE(test::message_of([&] {
               read_whole(path);
             }).find("column 'at': it has an INT96 timestamp on 1970-01-01 that is finer"),
             std::string::npos);
@@ -103,7 +103,7 @@ TEST_F(ParquetFile, DamageIsRefusedByName) {
   const std::string path = write(numbers(evolve("id bigint"), 1000)).path;
   const auto refusal = [&](const std::function<void(std::string&)>& change) {
     const std::string copy = changed(path, change);
-    const std::string message = error_of([&] { read_whole(copy); });
+    const std::string message = test::message_of([&] { read_whole(copy); });
     return message.contains(copy) ? message : "the file is not named";
   };
   EXPECT_TRUE(refusal([](std::string& bytes) { bytes.resize(bytes.size() / 2); }).contains("cut short"));

@@ -8,12 +8,10 @@
 #include <arrow/table.h>
 #include <parquet/arrow/writer.h>
 
-#include <filesystem>
 #include <map>
 #include <mutex>
 
 #include "base/error.h"
-#include "base/system.h"
 #include "data/arrow_io.h"
 #include "model/ddl.h"
 
@@ -87,24 +85,13 @@ testing::AssertionResult has_rows(const Batch& batch, std::string_view json) {
   return testing::AssertionFailure() << batch->ToString();
 }
 
-std::string error_of(const std::function<void()>& action) {
-  try {
-    action();
-  } catch (const Error& error) {
-    return error.what();
-  }
-  return "no error";
-}
-
-TableTest::TableTest() : folder(testing::TempDir() + "calve-" + random_uuid()) {
+TableTest::TableTest() {
   metadata->format_version = 3;
   metadata->specs = {PartitionSpec()};
   metadata->default_spec_id = 0;
   metadata->schemas.reserve(16);  // `evolve` hands out references.
   table = {.metadata = metadata, .storage = std::make_shared<CountingStorage>()};
 }
-
-TableTest::~TableTest() { std::filesystem::remove_all(folder); }
 
 const Schema& TableTest::evolve(Schema schema) {
   schema.id = ++metadata->current_schema_id;
@@ -114,7 +101,7 @@ const Schema& TableTest::evolve(Schema schema) {
 const Schema& TableTest::evolve(std::string_view columns) { return evolve(parse_columns(columns)); }
 
 ContentFile TableTest::write(const Batch& rows, std::int64_t sequence_number, Layout layout) {
-  ContentFile file{.path = cat(folder, "/", ++files_, ".parquet"),
+  ContentFile file{.path = folder / cat(++files_, ".parquet"),
                    .rows = rows->num_rows(),
                    .size_bytes = 1,  // Wrong, as it is in some engines' manifests.
                    .data_sequence_number = sequence_number};

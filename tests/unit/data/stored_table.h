@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "data/table_reader.h"
+#include "support/scratch.h"
 
 namespace calve::data::stored {
 
@@ -28,13 +29,10 @@ struct Layout {
                             std::int64_t step = 1);
 [[nodiscard]] Batch drain(BatchStream batches, const std::shared_ptr<arrow::Schema>& schema);
 [[nodiscard]] testing::AssertionResult has_rows(const Batch& batch, std::string_view json);
-/// The message of the error that `action` throws.
-[[nodiscard]] std::string error_of(const std::function<void()>& action);
 
 class TableTest : public testing::Test {
  public:
   TableTest();
-  ~TableTest() override;
 
   /// Adds a schema to the table, and makes it the current one.
   const Schema& evolve(Schema schema);
@@ -48,7 +46,7 @@ class TableTest : public testing::Test {
                            std::string_view where = "");
   [[nodiscard]] Reads reads(const std::string& path);
 
-  std::string folder;
+  test::Scratch folder;
   std::shared_ptr<TableMetadata> metadata = std::make_shared<TableMetadata>();
   plan::TableView table;
   Resources resources = make_resources({.threads = 2});

@@ -89,10 +89,11 @@ TEST_F(Projecting, LineageIsInheritedWhereItIsNotStored) {
 
 TEST_F(Projecting, WhatCannotBeReadIsRefusedByName) {
   const ContentFile file = write(rows_of(evolve("a string"), R"([["1"]])"));
-  EXPECT_EQ(error_of([&] { std::ignore = read({{file}}, parse_columns("a int")); }),
+  EXPECT_EQ(test::message_of([&] { std::ignore = read({{file}}, parse_columns("a int")); }),
             cat("cannot read '", file.path, "': it stores the int field 'a' as string"));
-  EXPECT_EQ(error_of([&] { std::ignore = read({{file}}, parse_columns("a string, b int not null")); }),
-            cat("cannot read '", file.path, "': it lacks the required field 'b' (id 2)"));
+  EXPECT_EQ(
+      test::message_of([&] { std::ignore = read({{file}}, parse_columns("a string, b int not null")); }),
+      cat("cannot read '", file.path, "': it lacks the required field 'b' (id 2)"));
 }
 
 TEST_F(Pruning, RowGroupsThatCannotMatchAreNotRead) {
@@ -141,7 +142,7 @@ TEST_F(Pruning, RowsAtPositionsComeFromAnyPageAndRowGroup) {
         << step;
   }
   const std::vector<std::int64_t> beyond{300'000};
-  EXPECT_TRUE(error_of([&] {
+  EXPECT_TRUE(test::message_of([&] {
                 std::ignore = read_rows_at(table, file, schema, beyond, resources);
               }).contains("none at position 300000"));
 }
