@@ -181,7 +181,7 @@ class FileSource final : public EventSource {
             "that starts with '.', and rename the file when it is complete");
       }
       known.file.modified_ms = file.info.modified_ms;
-      known.file.gone = false;
+      if (std::exchange(known.file.gone, false)) has_news_ = true;
       known.path = file.info.path;
       return known.listed = true;
     });

@@ -64,6 +64,14 @@ commit::OpenTable create_scratch(const ScratchFolder& folder, const TableMetadat
 
 void check_whole_files(const Session& session, const Rows& current, const Expr& filter) {
   const TableMetadata& table = *current.view.metadata;
+  for (const int id : referenced_fields(filter)) {
+    const auto is_source = [id](const PartitionSpec& spec) {
+      return std::ranges::find(spec.fields, id, &PartitionField::source_id) != spec.fields.end();
+    };
+    if (std::ranges::any_of(table.specs, is_source)) continue;
+    bad_input("--where must select whole partitions, but ", quote(find_path(table.schema(), id)->name()),
+              " is not a column that the table is partitioned by");
+  }
   for (const ContentFile& file : plan::live_files(current.view, current.snapshot, filter, session.writing)) {
     if (file.content != Content::data || must_match(filter, table, file)) continue;
     const std::string partition = partition_path(table, file.partition);
