@@ -4,6 +4,7 @@
 #include <arrow/record_batch.h>
 
 #include <algorithm>
+#include <future>
 #include <numeric>
 
 #include "base/error.h"
@@ -93,14 +94,15 @@ class Chunker {
 }  // namespace
 
 Draft::Draft(RulesPtr rules, const UpsertOptions& options, data::WritePlan plan, Locator& locator,
-             std::unique_ptr<Recorder> recorder, Resources resources)
+             std::unique_ptr<Recorder> recorder, Resources resources, std::shared_ptr<ThreadPool> waiting)
     : rules_(std::move(rules)),
       options_(options),
       plan_(std::move(plan)),
       locator_(locator),
       storage_(locator.table().storage),
       recorder_(std::move(recorder)),
-      resources_(std::move(resources)) {}
+      resources_(std::move(resources)),
+      waiting_(std::move(waiting)) {}
 
 Draft::~Draft() {
   if (!owns_files_) return;
@@ -111,9 +113,12 @@ Draft::~Draft() {
 }
 
 void Draft::remove_delete_files() noexcept {
-  storage::remove_quietly(*storage_, delete_paths_);
-  delete_paths_.clear();
-  delete_identities_.clear();
+  std::vector<std::string> paths;
+  for (ContentFile& file : deletes_.added) {
+    if (paths.empty() || paths.back() != file.path) paths.push_back(std::move(file.path));
+  }
+  storage::remove_quietly(*storage_, paths);
+  deletes_ = {};
 }
 
 void Draft::write(EventStream events) {
@@ -137,8 +142,12 @@ void Draft::write(EventStream events) {
   }
   write_staged(out);
   if (rules_->copy_on_write) copy_survivors(out);
+  // Delete files are many and small, so their time is mostly waiting, which the encoding of the rows fills.
+  std::future<void> deletes =
+      std::async(replaced_.empty() ? std::launch::deferred : std::launch::async, [this] { write_deletes(); });
   out.flush();
   data_files_ = writer.finish();
+  deletes.get();
 }
 
 std::vector<Draft::Sighting> Draft::sightings(std::span<const Match> matches) {
@@ -148,13 +157,15 @@ std::vector<Draft::Sighting> Draft::sightings(std::span<const Match> matches) {
   return seen;
 }
 
-bool Draft::still_holds() {
+bool Draft::renew() {
   // Copied rows may have been deleted meanwhile, which no probe of the events' keys would show.
   if (!only_chunk_ || (rules_->copy_on_write && !replaced_.empty())) return false;
   std::vector<Sighting> now = sightings(locator_.find(*only_chunk_));
   std::ranges::sort(now);
   std::ranges::sort(seen_);
-  return now == seen_;
+  if (now != seen_) return false;
+  write_deletes();
+  return true;
 }
 
 Expr Draft::key_filter() {
@@ -301,14 +312,14 @@ void Draft::copy_survivors(Distributor& out) {
   }
 }
 
-void Draft::describe(commit::Change& change) {
+void Draft::write_deletes() {
   remove_delete_files();
   const bool is_file_scoped =
       choice_property(plan_.properties, "write.delete.granularity", {"file", "partition"}) == "file";
   std::vector<table::DeletedRows> deletes;
   for (const auto& [file, rows] : replaced_) {
     if (rules_->copy_on_write || drops_whole(*file)) {
-      change.removed.push_back(file->task.file);
+      deletes_.removed.push_back(file->task.file);
       continue;
     }
     table::DeletedRows& marked = deletes.emplace_back(table::DeletedRows{.task = {.file = file->task.file}});
@@ -319,16 +330,23 @@ void Draft::describe(commit::Change& change) {
       file->dead.add_to(marked.positions);
     }
   }
-  if (!deletes.empty()) {
-    table::mark_deleted(locator_.table(), plan_, std::move(deletes), change,
-                        resources_.share(budget::writing));
-  }
-  for (const ContentFile& file : change.added) {
-    if (delete_paths_.empty() || delete_paths_.back() != file.path) delete_paths_.push_back(file.path);
-    delete_identities_.insert(identity(file));
-  }
-  for (const ContentFile& file : change.removed) delete_identities_.insert(identity(file));
-  change.added.insert(change.added.end(), data_files_.begin(), data_files_.end());
+  Resources writing = resources_.share(budget::merging);
+  writing.pool = waiting_;
+  if (!deletes.empty()) table::mark_deleted(locator_.table(), plan_, std::move(deletes), deletes_, writing);
+}
+
+void Draft::describe(commit::Change& change) const {
+  change.added = data_files_;
+  change.added.insert(change.added.end(), deletes_.added.begin(), deletes_.added.end());
+  change.removed = deletes_.removed;
+  change.referenced_data_files = deletes_.referenced_data_files;
+}
+
+OwnCommit Draft::own_commit() const {
+  OwnCommit own{.recorder = recorder_.get(), .replaced = &replaced_};
+  for (const ContentFile& file : deletes_.added) own.delete_files.insert(identity(file));
+  for (const ContentFile& file : deletes_.removed) own.delete_files.insert(identity(file));
+  return own;
 }
 
 }  // namespace calve::ingest::engine

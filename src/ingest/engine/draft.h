@@ -20,9 +20,9 @@ using EventStream = std::move_only_function<std::optional<Events>()>;
 /// Its files are removed with it, unless they have been released.
 class Draft {
  public:
-  /// `recorder` may be null.
+  /// `recorder` may be null. `waiting` has threads to spare for waiting on storage.
   Draft(RulesPtr rules, const UpsertOptions& options, data::WritePlan plan, Locator& locator,
-        std::unique_ptr<Recorder> recorder, Resources resources);
+        std::unique_ptr<Recorder> recorder, Resources resources, std::shared_ptr<ThreadPool> waiting);
   ~Draft();
   Draft(const Draft&) = delete;
   Draft& operator=(const Draft&) = delete;
@@ -32,19 +32,17 @@ class Draft {
   void write(EventStream events);
 
   /// After the locator has moved on: whether the events still meet the same rows, so that the data files
-  /// can be used again.
-  [[nodiscard]] bool still_holds();
+  /// can be used again. If so it writes the deletes anew, since they take in those of other writers.
+  [[nodiscard]] bool renew();
 
-  /// Lists the data files in the change, and writes the deletes.
-  void describe(commit::Change& change);
+  /// Lists the files in the change.
+  void describe(commit::Change& change) const;
   /// True for every key among the events.
   [[nodiscard]] Expr key_filter();
   /// The commit has landed, or may have; or a transaction has taken the files over.
   void release_files() { owns_files_ = false; }
 
-  [[nodiscard]] OwnCommit own_commit() const {
-    return {.recorder = recorder_.get(), .replaced = &replaced_, .delete_files = delete_identities_};
-  }
+  [[nodiscard]] OwnCommit own_commit() const;
   [[nodiscard]] const RulesPtr& rules() const { return rules_; }
   /// The counts of rows.
   [[nodiscard]] const WriteResult& counts() const { return counts_; }
@@ -70,6 +68,7 @@ class Draft {
   void write_staged(Distributor& out);
   void copy_survivors(Distributor& out);
   [[nodiscard]] bool drops_whole(DataFile& file) const;
+  void write_deletes();
   void remove_delete_files() noexcept;
 
   const RulesPtr rules_;
@@ -79,14 +78,14 @@ class Draft {
   const storage::StoragePtr storage_;
   std::unique_ptr<Recorder> recorder_;
   const Resources resources_;
+  const std::shared_ptr<ThreadPool> waiting_;
 
   std::optional<Chunk> only_chunk_;
   std::vector<Sighting> seen_;  ///< By the only chunk.
   KeyBounds bounds_;
   ReplacedRows replaced_;
   std::vector<ContentFile> data_files_;
-  std::vector<std::string> delete_paths_;
-  std::set<std::string> delete_identities_;
+  commit::Change deletes_;  ///< Only its lists of files.
   bool owns_files_ = true;
   WriteResult counts_;
   std::int64_t lost_tombstones_ = 0;

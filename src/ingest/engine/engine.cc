@@ -11,6 +11,7 @@ namespace calve::ingest::engine {
 namespace {
 
 constexpr std::int64_t default_retry_timeout_ms = 30 * 60 * 1000;
+constexpr int waiting_threads = 8;
 
 std::string scratch_folder(const UpsertOptions& options, const Resources& resources) {
   if (options.cache_dir.empty()) return resources.spill_dir;
@@ -28,6 +29,7 @@ Engine::Engine(commit::OpenTable& table, UpsertOptions options, Resources resour
       resources_(std::move(resources)),
       use_(std::move(use)),
       folder_(scratch_folder(options_, resources_)),
+      waiting_(std::make_shared<ThreadPool>(waiting_threads)),
       cache_(folder_, options_.cache_bytes, resources_),
       rules_(bind_rules(options_, *table.view().metadata)) {
   static_cast<void>(data::make_write_plan(*table.view().metadata, use_.overrides, use_.output_spec_id));
@@ -67,13 +69,13 @@ void Engine::prepare(std::unique_ptr<Draft>& draft, const EventSource& events) {
   const std::int64_t made_before = locators_made_;
   Locator& current = locator();
   try {
-    if (draft && made_before == locators_made_ && draft->rules() == rules_ && draft->still_holds()) return;
+    if (draft && made_before == locators_made_ && draft->rules() == rules_ && draft->renew()) return;
     draft.reset();
     draft = std::make_unique<Draft>(
         rules_, options_,
         data::make_write_plan(*current.table().metadata, use_.overrides, use_.output_spec_id), current,
         use_.once ? nullptr : current.make_recorder(resources_.share(budget::recording).memory_bytes),
-        resources_);
+        resources_, waiting_);
     draft->write(events(rules_));
   } catch (...) {
     draft.reset();

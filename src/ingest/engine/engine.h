@@ -48,6 +48,7 @@ class Engine {
   const Resources resources_;
   const Use use_;
   const std::string folder_;
+  const std::shared_ptr<ThreadPool> waiting_;
   CacheSpace cache_;
   RulesPtr rules_;
   std::unique_ptr<Locator> locator_;

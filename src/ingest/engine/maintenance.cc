@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "base/system.h"
+#include "data/spill_file.h"
 #include "ingest/engine/budget.h"
 #include "ingest/engine/tiers.h"
 #include "model/properties.h"

@@ -43,9 +43,12 @@ class History {
     }
     model_.dimension += static_cast<int>(chance(5));
     if (chance(8)) restart();
+    const std::size_t own_events = events.size();
     if (chance(2)) disturb(events, true);
     std::vector<Event> none;
-    if (chance(3)) table_.catalog->next_commit(Fault::none, [&] { disturb(none, false); });
+    // A rival that rewrote a duplicate key's rows would blur which is the newer.
+    if (chance(3) && events.size() == own_events)
+      table_.catalog->next_commit(Fault::none, [&] { disturb(none, false); });
 
     ingest::Checkpoint checkpoint{.schema = decoded_with,
                                   .change = {.position = commit::StreamPosition{"history", epoch_++}}};
