@@ -11,6 +11,7 @@
 #include "base/text.h"
 #include "data/table_reader.h"
 #include "model/properties.h"
+#include "model/pruning.h"
 #include "table/mark_deleted.h"
 #include "table/row_filter.h"
 #include "table/row_rewrite.h"
@@ -79,6 +80,23 @@ bool merges_on_read(const TableMetadata& table, std::string_view operation, cons
   return table.format_version > 1;
 }
 
+/// The data files that might match, with all of their deletes. A scan's plan leaves out the equality deletes
+/// that cannot match the filter, whose rows a copy of the file would bring back.
+Tasks plan_whole_files(const Draft& draft, const Expr& filter, const Resources& resources) {
+  const TableMetadata& metadata = *draft.view.metadata;
+  std::vector<ContentFile> files = plan::live_files(draft.view, draft.snapshot, filter, resources);
+  std::erase_if(files, [](const ContentFile& file) { return file.content != Content::data; });
+  if (files.empty()) return {};
+  for (const ManifestFile& manifest : plan::read_manifest_list(draft.view, *draft.snapshot)) {
+    if (!manifest.holds_deletes || !might_match(filter, metadata, manifest)) continue;
+    const auto entries = plan::read_manifest(draft.view, manifest);
+    for (const ManifestEntry& entry : *entries) {
+      if (entry.status != EntryStatus::deleted) files.push_back(entry.file);
+    }
+  }
+  return plan::match_deletes(metadata, std::move(files));
+}
+
 /// The data files that have rows which match.
 struct Matches {
   Tasks whole;  ///< All of their live rows do.
@@ -91,7 +109,7 @@ Matches find_rows(const Draft& draft, const RowFilter& filter, bool trust_metada
                   const Resources& resources) {
   Matches matches;
   Tasks to_read;
-  for (plan::FileTask& task : plan::plan_scan(draft.view, draft.snapshot, filter.files, resources)) {
+  for (plan::FileTask& task : plan_whole_files(draft, filter.files, resources)) {
     // An update has to read the file anyway, and its deletes decide how many rows it changes.
     if ((trust_metadata || task.deletes.empty()) &&
         data::matches_whole_file(filter.rows, *draft.view.metadata, task.file)) {

@@ -68,16 +68,16 @@ std::vector<ContentFile> rewrite_rows(const plan::TableView& table, const data::
   const Schema schema =
       data::uses_reserved_columns(edit.filter) ? with_reserved_columns(output.schema) : output.schema;
   data::Splits rows = data::read_tasks(table, std::move(tasks), schema,
-                                       edit.copies_others ? Expr() : edit.filter, resources.share(0.5));
+                                       edit.copies_others ? Expr() : edit.filter, resources.share(0.4));
   rows = data::map_batches(std::move(rows), [&](const Batch& batch) { return edited(batch, schema, edit); });
   return write_splits(table, output, std::move(rows), resources.share(0.8));
 }
 
 std::vector<ContentFile> write_splits(const plan::TableView& table, const data::WritePlan& plan,
                                       data::Splits splits, const Resources& resources) {
-  Resources reading = resources.share(0.2);
+  Resources reading = resources.share(0.1);
   reading.memory_bytes = std::min(reading.memory_bytes, read_ahead_bytes);
-  data::TableWriter writer(plan, table.storage, resources.share(0.8));
+  data::TableWriter writer(plan, table.storage, resources.share(0.7));
   data::BatchStream batches = data::read_ahead(std::move(splits), reading);
   while (Batch batch = batches()) {
     if (batch->num_rows() > 0) writer.write(std::move(batch));

@@ -1,0 +1,73 @@
+#include "table/row_changes.h"
+
+#include <arrow/array/array_primitive.h>
+#include <arrow/buffer.h>
+#include <arrow/record_batch.h>
+
+#include "data/table_writer.h"
+#include "support/sample_table.h"
+#include "table/scan.h"
+
+namespace calve::table {
+namespace {
+
+using Ids = std::multiset<std::int64_t>;
+
+/// The ids 1 to 6 in one file, of which another engine has deleted 5 and 6 by equality.
+class RowChanges : public testing::TestWithParam<std::tuple<int, std::string>> {
+ public:
+  RowChanges()
+      : world(std::get<0>(GetParam()), {{"write.delete.mode", std::get<1>(GetParam())},
+                                        {"write.update.mode", std::get<1>(GetParam())}}) {
+    test::SampleTable::apply(world.rival(), commit::Intent::append, {file_of({1, 2, 3, 4, 5, 6})});
+    ContentFile deletes = file_of({5, 6});
+    deletes.content = Content::equality_deletes;
+    deletes.equality_ids = {1};
+    test::SampleTable::apply(world.rival(), commit::Intent::update_rows, {deletes});
+  }
+
+  ContentFile file_of(const std::vector<std::int64_t>& ids) {
+    const data::WritePlan plan = data::make_write_plan(*world.now().metadata);
+    data::TableWriter writer(plan, world.now().storage, world.resources);
+    writer.write(arrow::RecordBatch::Make(
+        data::to_arrow(plan.schema), std::ssize(ids),
+        {std::make_shared<arrow::Int64Array>(std::ssize(ids), arrow::Buffer::FromVector(ids)),
+         data::repeat(std::int64_t{1}, primitive(TypeId::int32), std::ssize(ids))}));
+    return writer.finish().at(0);
+  }
+
+  Ids live_ids() const {
+    Ids ids;
+    ScanRows rows = scan(world.now(), {});
+    while (const data::Batch batch = rows.batches()) {
+      const auto* first = batch->column_data(0)->GetValues<std::int64_t>(1);
+      ids.insert(first, first + batch->num_rows());
+    }
+    EXPECT_EQ(count(world.now(), {}), std::ssize(ids));
+    return ids;
+  }
+
+  test::SampleTable world;
+};
+
+TEST_P(RowChanges, ADeleteDoesNotBringBackRowsOutsideItsFilter) {
+  EXPECT_EQ(delete_where(world.mine(), "id = 1", {}, world.resources).rows_deleted, 1);
+  EXPECT_EQ(live_ids(), (Ids{2, 3, 4}));
+}
+
+TEST_P(RowChanges, AnUpdateDoesNotEither) {
+  EXPECT_EQ(update(world.mine(), {"id = 20"}, "id = 2", {}, world.resources).rows_deleted, 1);
+  EXPECT_EQ(live_ids(), (Ids{1, 3, 4, 20}));
+}
+
+TEST_P(RowChanges, AnUpdatedRowMayTakeAKeyThatWasDeleted) {
+  EXPECT_EQ(update(world.mine(), {"id = id + 1"}, "id >= 4", {}, world.resources).rows_deleted, 1);
+  EXPECT_EQ(live_ids(), (Ids{1, 2, 3, 5}));
+}
+
+INSTANTIATE_TEST_SUITE_P(Modes, RowChanges,
+                         testing::Combine(testing::Values(2, 3),
+                                          testing::Values("copy-on-write", "merge-on-read")));
+
+}  // namespace
+}  // namespace calve::table
