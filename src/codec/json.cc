@@ -32,7 +32,11 @@ JsonDocument::JsonDocument(std::string_view text) : state_(std::make_unique<Stat
   if (error == simdjson::SUCCESS) {
     error = parser.parse_into_document(state_->document, text.data(), text.size()).get(state_->root);
   }
-  if (error != simdjson::SUCCESS) bad_input("the JSON is not valid (", simdjson::error_message(error), ")");
+  if (error == simdjson::SUCCESS) return;
+  // The library's message starts with the name of a constant, and may go on for several sentences.
+  std::string_view reason = simdjson::error_message(error);
+  reason = trim(reason.substr(reason.find(':') + 1));
+  bad_input("the JSON is not valid (", reason.substr(0, reason.find(". ")), ")");
 }
 
 JsonDocument::~JsonDocument() = default;

@@ -17,6 +17,7 @@ Value read_bytes_value(std::string_view bytes, const Node& node, const Type& typ
     if (bytes.empty() || bytes.size() > sizeof(Int128)) avro::damaged("a decimal has an impossible size");
     return decimal_from_bytes(bytes);
   }
+  if (node.size > 0 && std::ssize(bytes) != node.size) avro::damaged("a fixed has another size");
   if (type.id != TypeId::uuid || bytes.size() == 16) return std::string(bytes);
   std::optional<Value> parsed = from_text(bytes, type);
   if (!parsed) bad_input("the partition value ", quote(bytes), " is not a uuid");
@@ -229,43 +230,73 @@ void inherit(ManifestEntry& entry, const ManifestFile& manifest, std::optional<s
   }
 }
 
+/// Java writes a length before a partition value that its schema declares `fixed`. If the manifest has such
+/// a field, this gives the schema that would describe Java's bytes.
+std::optional<Node> with_counted_fixed(const Node& schema) {
+  const auto is_plain_fixed = [](const Node& node) {
+    return node.kind == Kind::fixed && node.logical_type.empty();
+  };
+  const auto child = [](auto& record, int id) { return std::ranges::find(record.children, id, &Node::id); };
+  const Node& file = required_field(schema, 2);
+  const auto partition = child(file, 102);
+  if (partition == file.children.end() || std::ranges::none_of(partition->children, is_plain_fixed))
+    return {};
+  Node counted = schema;
+  for (Node& field : child(*child(counted, 2), 102)->children) {
+    if (is_plain_fixed(field)) field.kind = Kind::bytes;
+  }
+  return counted;
+}
+
+/// As they are stored.
+std::vector<ManifestEntry> read_entries(const avro::Container& container, std::string_view bytes,
+                                        const std::optional<std::vector<Field>>& partition_type) {
+  std::int64_t records = 0;
+  for (const avro::Block& block : container.blocks) records += block.records;
+  const auto read_as = [&](const Node& schema) {
+    EntryReader reader(schema, partition_type);
+    std::vector<ManifestEntry> entries;
+    entries.reserve(std::min(records, std::ssize(bytes)));
+    avro::read_records(container, bytes, [&](Decoder& in) { reader.read(in, entries.emplace_back()); });
+    return entries;
+  };
+  const std::optional<Node> counted = with_counted_fixed(container.schema);
+  try {
+    return read_as(counted ? *counted : container.schema);
+  } catch (const Error&) {
+    if (!counted) throw;
+    return read_as(container.schema);
+  }
+}
+
 }  // namespace
 
 std::vector<ManifestEntry> decode_manifest(std::string_view bytes, const ManifestFile& manifest,
                                            const TableMetadata& table) {
-  const avro::Container container = avro::index_container(bytes);
-  EntryReader reader(container.schema, partition_type(table, manifest.spec_id));
-  std::int64_t records = 0;
-  for (const avro::Block& block : container.blocks) records += block.records;
+  std::vector<ManifestEntry> entries =
+      read_entries(avro::index_container(bytes), bytes, partition_type(table, manifest.spec_id));
   // A file that was cut between two blocks is valid Avro, and only this shows that entries are missing.
   if (std::ssize(bytes) < manifest.size_bytes && manifest.added_files && manifest.existing_files &&
       manifest.deleted_files &&
-      records < Int128{*manifest.added_files} + *manifest.existing_files + *manifest.deleted_files) {
+      std::ssize(entries) <
+          Int128{*manifest.added_files} + *manifest.existing_files + *manifest.deleted_files) {
     bad_input("the manifest is cut short: it has ", bytes.size(), " of its ", manifest.size_bytes, " bytes");
   }
-  std::vector<ManifestEntry> entries;
-  entries.reserve(std::min(records, std::ssize(bytes)));
   std::optional<std::int64_t> next_row_id = manifest.first_row_id;
-  avro::read_records(container, bytes, [&](Decoder& in) {
-    reader.read(in, entries.emplace_back());
-    inherit(entries.back(), manifest, next_row_id);
-  });
+  for (ManifestEntry& entry : entries) inherit(entry, manifest, next_row_id);
   return entries;
 }
 
 ManifestFile describe_manifest(std::string_view bytes, std::string path, std::int64_t snapshot_id) {
   const avro::Container container = avro::index_container(bytes);
-  EntryReader reader(container.schema, std::nullopt);
   std::array<std::int64_t, 3> files{};
   std::array<std::int64_t, 3> rows{};
   std::optional<std::int64_t> added_by;
-  avro::read_records(container, bytes, [&](Decoder& in) {
-    ManifestEntry entry;
-    reader.read(in, entry);
+  for (const ManifestEntry& entry : read_entries(container, bytes, std::nullopt)) {
     ++files.at(static_cast<int>(entry.status));
     add_checked(rows.at(static_cast<int>(entry.status)), entry.file.rows);
     if (entry.status != EntryStatus::existing && !added_by) added_by = entry.file.snapshot_id;
-  });
+  }
   return {.path = std::move(path),
           .size_bytes = std::ssize(bytes),
           .spec_id = static_cast<int>(int_property(container.metadata, "partition-spec-id", 0)),

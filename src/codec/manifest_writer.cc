@@ -18,12 +18,16 @@ Type map_by_field_id(int key_id, TypeId value) {
   return map;
 }
 
-std::string entry_schema(int version, const std::vector<Field>& partition) {
+std::string entry_schema(int version, std::vector<Field> partition) {
+  // Java expects a length before a partition's Avro `fixed`, and no one else does. All agree on `bytes`.
+  for (Field& field : partition) {
+    if (field.type.id == TypeId::fixed) field.type = primitive(TypeId::binary);
+  }
   std::vector<Field> file;
   if (version >= 2) add_field(file, 134, "content", TypeId::int32, true);
   add_field(file, 100, "file_path", TypeId::string, true);
   add_field(file, 101, "file_format", TypeId::string, true);
-  add_field(file, 102, "partition", Type{.id = TypeId::structure, .fields = partition}, true);
+  add_field(file, 102, "partition", Type{.id = TypeId::structure, .fields = std::move(partition)}, true);
   add_field(file, 103, "record_count", TypeId::int64, true);
   add_field(file, 104, "file_size_in_bytes", TypeId::int64, true);
   if (version == 1) add_field(file, 105, "block_size_in_bytes", TypeId::int64, true);
@@ -82,6 +86,7 @@ void write_partition_value(std::string& out, const Value& value, const Field& fi
   } else if (type.id == TypeId::uuid || type.id == TypeId::fixed) {
     const auto& bytes = held<std::string>(value, field);
     if (std::ssize(bytes) != (type.id == TypeId::uuid ? 16 : type.length)) refuse_value(field);
+    if (type.id == TypeId::fixed) avro::write_long(out, type.length);
     out += bytes;
   } else {
     avro::write_long(out, held<std::int64_t>(value, field));
