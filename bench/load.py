@@ -81,7 +81,8 @@ def check_order(files: list[str], column: str) -> None:
 
     query = f"""SELECT count(*) FROM (
         SELECT {column} < lag({column}) OVER (PARTITION BY filename ORDER BY file_row_number) AS falls
-        FROM read_parquet(?, filename = true, file_row_number = true, hive_partitioning = false)) WHERE falls"""
+        FROM read_parquet(?, filename = true, file_row_number = true, hive_partitioning = false))
+        WHERE falls"""
     if duckdb.execute(query, [files]).fetchall() != [(0,)]:
         raise AssertionError(f"the files are not sorted by {column}")
 
@@ -132,7 +133,7 @@ def beside_peers(loader: Loader, report: Report) -> None:
             runs[name].append(loader.peer(name))
     best = {name: min(loads, key=lambda load: load.seconds) for name, loads in runs.items()}
     report.note(
-        f"{loader.expected[0]:,} rows from one Parquet file, by hour, zstd level {ZSTD_LEVEL}; best of {RUNS}."
+        f"{loader.expected[0]:,} rows from Parquet, by hour, zstd level {ZSTD_LEVEL}; best of {RUNS}."
         " Calve's time is the whole process, with fsync and the commit; the peers' leaves out start-up and"
         " has no fsync. DuckDB and Polars write plain Parquet."
     )

@@ -2,6 +2,7 @@
 
 #include <arrow/array/data.h>
 #include <arrow/buffer.h>
+#include <arrow/memory_pool.h>
 #include <arrow/record_batch.h>
 #include <arrow/type.h>
 #include <arrow/util/bit_util.h>
@@ -17,8 +18,6 @@ namespace {
 using Sources = std::vector<const arrow::ArrayData*>;
 using Rows = std::span<const RowRef>;
 using BufferPtr = std::shared_ptr<arrow::Buffer>;
-
-BufferPtr allocate(std::int64_t size) { return unwrap(arrow::AllocateBuffer(size)); }
 
 /// Where each source's first value is.
 std::vector<const std::uint8_t*> starts_of(const Sources& sources, int buffer, std::int64_t width) {
@@ -44,7 +43,7 @@ BufferPtr gather_bits(const Sources& sources, int buffer, Rows rows) {
     all.push_back(bytes == nullptr ? Bits{&all_set, 0, 0}
                                    : Bits{bytes, static_cast<std::uint64_t>(source->offset), UINT64_MAX});
   }
-  BufferPtr out = allocate(arrow::bit_util::BytesForBits(rows.size()));
+  BufferPtr out = allocate_lasting(arrow::bit_util::BytesForBits(rows.size()));
   std::uint8_t* to = out->mutable_data();
   for (std::size_t first = 0; first < rows.size(); first += 8) {
     unsigned byte = 0;
@@ -62,7 +61,7 @@ BufferPtr gather_bits(const Sources& sources, int buffer, Rows rows) {
 template <typename Width>
 BufferPtr gather_fixed(const Sources& sources, Rows rows, Width width) {
   const auto starts = starts_of(sources, 1, width);
-  BufferPtr out = allocate(rows.size() * width);
+  BufferPtr out = allocate_lasting(rows.size() * width);
   std::uint8_t* to = out->mutable_data();
   for (const RowRef row : rows) {
     std::memcpy(to, starts[row.batch] + (std::size_t{row.row} * width), width);
@@ -74,7 +73,7 @@ BufferPtr gather_fixed(const Sources& sources, Rows rows, Width width) {
 /// The offsets of the rows when they lie side by side; `begins` gets where they start now.
 BufferPtr gather_offsets(const Sources& sources, Rows rows, std::vector<std::int32_t>& begins) {
   const auto starts = starts_of(sources, 1, 4);
-  BufferPtr out = allocate((rows.size() + 1) * 4);
+  BufferPtr out = allocate_lasting((rows.size() + 1) * 4);
   auto* offsets = out->mutable_data_as<std::int32_t>();
   begins.resize(rows.size());
   std::int64_t total = 0;
@@ -99,7 +98,7 @@ void gather_binary(const Sources& sources, Rows rows, arrow::ArrayData& out) {
   for (const arrow::ArrayData* source : sources)
     sizes.push_back(source->buffers[2] ? source->buffers[2]->size() : 0);
   const std::int32_t total = offsets[rows.size()];
-  std::uint8_t* to = out.buffers.emplace_back(allocate(total))->mutable_data();
+  std::uint8_t* to = out.buffers.emplace_back(allocate_lasting(total))->mutable_data();
   for (std::size_t i = 0; i < rows.size(); ++i) {
     const std::int32_t length = offsets[i + 1] - offsets[i];
     const std::uint8_t* from = starts[rows[i].batch] + begins[i];
@@ -204,6 +203,10 @@ std::int64_t used_bytes(const arrow::ArrayData& column, std::int64_t first, std:
 }
 
 }  // namespace
+
+std::shared_ptr<arrow::Buffer> allocate_lasting(std::int64_t size) {
+  return unwrap(arrow::AllocateBuffer(size, alignof(std::max_align_t), arrow::system_memory_pool()));
+}
 
 Batch gather(std::span<const Batch> batches, std::span<const RowRef> rows, ThreadPool* pool) {
   arrow::ArrayDataVector columns(batches[0]->num_columns());

@@ -19,6 +19,10 @@ struct RowRef {
 [[nodiscard]] Batch gather(std::span<const Batch> batches, std::span<const RowRef> rows,
                            ThreadPool* pool = nullptr);
 
+/// From `malloc`, like encoded pages, so that each can take the other's place. Arrow's own allocator would
+/// keep resident nearly as much again as a sort has freed.
+[[nodiscard]] std::shared_ptr<arrow::Buffer> allocate_lasting(std::int64_t size);
+
 /// The size of the values themselves; a slice counts only its own.
 [[nodiscard]] std::int64_t used_bytes(const arrow::ArrayData& column);
 [[nodiscard]] std::int64_t used_bytes(const arrow::RecordBatch& batch);

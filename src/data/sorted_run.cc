@@ -6,6 +6,7 @@
 #include <arrow/ipc/dictionary.h>
 #include <arrow/ipc/reader.h>
 #include <arrow/ipc/writer.h>
+#include <arrow/memory_pool.h>
 #include <arrow/record_batch.h>
 
 #include <algorithm>
@@ -136,10 +137,9 @@ std::vector<RowRef> sorted_rows(const std::vector<Batch>& batches) {
 
 std::int64_t row_bytes(const arrow::RecordBatch& batch) { return (used_bytes(batch) / batch.num_rows()) + 1; }
 
-Batch read_block(const SortedRun& run, SpillFile::Extent extent, const SpillFile& spill) {
-  const std::shared_ptr<arrow::Buffer> bytes = unwrap(arrow::AllocateBuffer(extent.size_bytes));
-  spill.read(extent, bytes->mutable_data_as<char>());
-  spill.discard(extent);
+Batch read_block(const SortedRun& run, SpillFile::Extent extent) {
+  const std::shared_ptr<arrow::Buffer> bytes = allocate_lasting(extent.size_bytes);
+  run.file->read(extent, bytes->mutable_data_as<char>());
   arrow::io::BufferReader input(bytes);
   const arrow::ipc::DictionaryMemo no_dictionaries;
   auto options = arrow::ipc::IpcReadOptions::Defaults();
@@ -150,8 +150,8 @@ Batch read_block(const SortedRun& run, SpillFile::Extent extent, const SpillFile
 
 class Merger {
  public:
-  Merger(std::vector<SortedRun> runs, const SpillFile& spill, std::int64_t block_bytes, ThreadPool& pool)
-      : spill_(spill), block_bytes_(block_bytes), pool_(pool) {
+  Merger(std::vector<SortedRun> runs, std::int64_t block_bytes, ThreadPool& pool)
+      : block_bytes_(block_bytes), pool_(pool) {
     for (SortedRun& run : runs) cursors_.push_back({.run = std::move(run)});
     for (std::uint32_t i = 0; i < cursors_.size(); ++i) {
       if (next_block(cursors_[i])) heap_.push_back({cursors_[i].order.head(0), i});
@@ -208,8 +208,7 @@ class Merger {
     cursor.block = nullptr;
     const std::size_t index = cursor.blocks_taken++;
     if (index >= run.blocks.size() + run.extents.size()) return false;
-    cursor.block =
-        run.extents.empty() ? std::move(run.blocks[index]) : read_block(run, run.extents[index], spill_);
+    cursor.block = run.extents.empty() ? std::move(run.blocks[index]) : read_block(run, run.extents[index]);
     cursor.order = Order(*cursor.block);
     cursor.row = 0;
     cursor.rows = cursor.block->num_rows();
@@ -244,7 +243,6 @@ class Merger {
     heap_[at] = moving;
   }
 
-  const SpillFile& spill_;
   std::int64_t block_bytes_;
   ThreadPool& pool_;
   std::vector<Cursor> cursors_;
@@ -267,21 +265,19 @@ SortedRun sort_batches(const std::vector<Batch>& batches, std::int64_t block_byt
   return run;
 }
 
-BatchStream merge_runs(std::vector<SortedRun> runs, const SpillFile& spill, std::int64_t block_bytes,
-                       ThreadPool& pool) {
-  return [merger = std::make_unique<Merger>(std::move(runs), spill, block_bytes, pool)] {
-    return merger->next();
-  };
+BatchStream merge_runs(std::vector<SortedRun> runs, std::int64_t block_bytes, ThreadPool& pool) {
+  return [merger = std::make_unique<Merger>(std::move(runs), block_bytes, pool)] { return merger->next(); };
 }
 
-void append_block(SortedRun& run, const arrow::RecordBatch& block, SpillFile& spill) {
+void append_block(SortedRun& run, const arrow::RecordBatch& block) {
   auto options = arrow::ipc::IpcWriteOptions::Defaults();
   options.use_threads = false;
   options.max_recursion_depth = INT32_MAX;
   options.alignment = 16;
+  options.memory_pool = arrow::system_memory_pool();
   run.schema = block.schema();
   run.extents.push_back(
-      spill.append(std::string_view(*unwrap(arrow::ipc::SerializeRecordBatch(block, options)))));
+      run.file->append(std::string_view(*unwrap(arrow::ipc::SerializeRecordBatch(block, options)))));
 }
 
 }  // namespace calve::data

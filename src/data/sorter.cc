@@ -16,7 +16,7 @@ namespace {
 /// What sorting needs for each row, beside the row.
 constexpr std::int64_t scratch_bytes_per_row = 64;
 /// So many runs on disk are merged into one, which keeps a block of each within a quarter of the memory.
-constexpr std::ptrdiff_t most_runs = 32;
+constexpr std::ptrdiff_t most_runs = 64;
 
 std::shared_ptr<arrow::ArrayData> empty_keys(std::int64_t rows) {
   auto offsets = arrow::Buffer::FromVector(std::vector<std::int32_t>(rows + 1));
@@ -32,8 +32,7 @@ Sorter::Sorter(KeyFunction key_of, Resources resources)
       resources_(std::move(resources)),
       run_bytes_(
           std::min<std::int64_t>(resources_.memory_bytes / 8 / (resources_.pool->threads() + 1), 16 << 20)),
-      block_bytes_(std::clamp<std::int64_t>(resources_.memory_bytes / 256, 64 << 10, 2 << 20)),
-      spill_(resources_.spill_dir) {}
+      block_bytes_(std::clamp<std::int64_t>(resources_.memory_bytes / 256, 64 << 10, 2 << 20)) {}
 
 void Sorter::add(Batch batch, std::vector<std::int32_t> groups) {
   unsorted_bytes_ += used_bytes(*batch) + (scratch_bytes_per_row * batch->num_rows());
@@ -88,10 +87,13 @@ std::vector<SortedRun> Sorter::take_runs() {
 
 SortedRun Sorter::merge_to_disk(std::vector<SortedRun> runs) {
   SortedRun merged{.merges = runs[0].merges + 1};
-  BatchStream blocks = merge_runs(std::move(runs), spill_, block_bytes_, *resources_.pool);
+  // Runs that will be merged together share a file, whose space is then freed at once.
+  const bool has_peer = !on_disk_.empty() && on_disk_.back().merges == merged.merges;
+  merged.file = has_peer ? on_disk_.back().file : std::make_shared<SpillFile>(resources_.spill_dir);
+  BatchStream blocks = merge_runs(std::move(runs), block_bytes_, *resources_.pool);
   while (const Batch block = blocks()) {
     resources_.check_stop();
-    append_block(merged, *block, spill_);
+    append_block(merged, *block);
   }
   return merged;
 }
@@ -108,9 +110,12 @@ void Sorter::spill() {
 
 void Sorter::finish(const std::function<void(std::int32_t, Batch)>& visit) {
   start_run();
+  sorting_.wait();
+  // The caller needs memory for the rows that it is given, and those from the disk free none.
+  if (!on_disk_.empty() && in_memory_bytes_ > resources_.memory_bytes / 4) spill();
   std::vector<SortedRun> runs = std::move(on_disk_);
   for (SortedRun& run : take_runs()) runs.push_back(std::move(run));
-  BatchStream blocks = merge_runs(std::move(runs), spill_, 2 * block_bytes_, *resources_.pool);
+  BatchStream blocks = merge_runs(std::move(runs), 2 * block_bytes_, *resources_.pool);
   std::shared_ptr<arrow::Schema> schema;
   while (const Batch block = blocks()) {
     resources_.check_stop();

@@ -52,7 +52,6 @@ class Sorter {
   Backlog sorting_;
   std::deque<SortedRun> in_memory_;  ///< Each is filled in by its task.
   std::atomic<std::int64_t> in_memory_bytes_ = 0;
-  SpillFile spill_;
   std::vector<SortedRun> on_disk_;  ///< Oldest first; all are older than those in memory.
 };
 

@@ -7,6 +7,7 @@
 #include <arrow/array/data.h>
 #include <arrow/record_batch.h>
 #include <arrow/type.h>
+#include <malloc.h>
 #include <sys/resource.h>
 
 #include <algorithm>
@@ -24,6 +25,7 @@ namespace {
 
 constexpr std::int64_t mebibyte = 1 << 20;
 constexpr std::int32_t not_deferred = -1;
+constexpr std::size_t many_files = 1000;
 
 /// Where the rows of one partition and lane go.
 struct Route {
@@ -51,8 +53,9 @@ Sorter::KeyFunction key_function(const WritePlan& plan, const WriterOptions& opt
 
 }  // namespace
 
-// The memory: an eighth for rows that wait to be encoded, and five eighths for open row groups or, once rows
-// are deferred, a quarter for those and half for the sorter. The rest is for what is in the threads' hands.
+// The memory: an eighth for rows that wait to be encoded, and half for open row groups or, once rows are
+// deferred, a quarter for those and three eighths for the sorter. Under a sort order no row group is open at
+// first, so the sorter has five eighths. The rest is for what the threads hold and the allocator keeps.
 struct TableWriter::State {
   State(WritePlan write_plan, storage::StoragePtr storage, Resources all, WriterOptions options)
       : plan(std::move(write_plan)),
@@ -68,7 +71,7 @@ struct TableWriter::State {
   bool make_room();
   Route& route_of(Partition partition, int lane);
   void distribute(const Batch& batch, std::int64_t bytes, int lane);
-  void keep_within_budget() { files.keep_within(queue_bytes, resources.memory_bytes / 8 * (sorter ? 2 : 5)); }
+  void keep_within_budget() { files.keep_within(queue_bytes, resources.memory_bytes / 8 * (sorter ? 2 : 4)); }
   void write_deferred();
 
   const WritePlan plan;
@@ -123,7 +126,7 @@ Route& TableWriter::State::route_of(Partition partition, int lane) {
   } else {
     route.group = deferred.size();
     deferred.push_back(&key.second);
-    if (!sorter) sorter.emplace(key_of, resources.share(0.5));
+    if (!sorter) sorter.emplace(key_of, resources.share(key_of ? 0.625 : 0.375));
   }
   return route;
 }
@@ -207,7 +210,10 @@ void TableWriter::write(Batch batch, int lane) {
 std::vector<ContentFile> TableWriter::finish() {
   state_->resources.check_stop();
   if (state_->sorter) state_->write_deferred();
-  return state_->files.finish();
+  std::vector<ContentFile> files = state_->files.finish();
+  // Committing many files takes memory on this thread, which cannot reuse what the pool's threads have freed.
+  if (files.size() >= many_files) ::malloc_trim(0);
+  return files;
 }
 
 }  // namespace calve::data

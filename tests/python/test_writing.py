@@ -52,7 +52,7 @@ def chunks(entry, column):
 
 @pytest.fixture(scope="module")
 def varied():
-    """Each type with few values, with many, and with few and then many; nulls come singly and in stretches."""
+    """Each type with few values, many, and few and then many; nulls come singly and in stretches."""
     rng = random.Random(1)
     count = 6000
 
@@ -295,7 +295,7 @@ def test_partitions_hold_the_rows_that_pyiceberg_puts_there(warehouse, varied):
 
 @pytest.mark.parametrize("order", [[], ["--sort-by", "text"]])
 def test_many_partitions_with_little_memory_and_few_descriptors(warehouse, tmp_path, order):
-    query = "SELECT i AS id, (hash(i) % 300)::int AS part, repeat(md5(i::text), 8) AS text FROM range(300000) t(i)"
+    query = "SELECT i id, (hash(i) % 300)::int part, repeat(md5(i::text), 8) AS text FROM range(300000) t(i)"
     rows = duckdb.sql(query)
     rows.write_parquet(str(tmp_path / "rows.parquet"), row_group_size=10_000)
     command = warehouse.command("write", "db.t", tmp_path / "rows.parquet", "--partition-by=part", *order)

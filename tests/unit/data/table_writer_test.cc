@@ -86,7 +86,7 @@ TEST_F(TableWriterTest, PlacementsNameEveryRowsFileAndPosition) {
 }
 
 TEST_F(TableWriterTest, ASortStaysStableThroughSeveralLevelsOfSpills) {
-  constexpr std::int64_t count = 400'000;
+  constexpr std::int64_t count = 600'000;
   TableWriter writer(plan_for("", "bucket(50, n)"), table.storage, within(200 << 10));
   writer.write(stored::numbers(schema, count));
   const std::vector<ContentFile> files = writer.finish();
