@@ -7,6 +7,7 @@
 #include "base/system.h"
 #include "codec/manifest.h"
 #include "model/properties.h"
+#include "plan/decode.h"
 #include "storage/location.h"
 
 namespace calve::commit {
@@ -81,8 +82,7 @@ void ManifestWriter::add_all(const ManifestFile& manifest) {
   const std::int64_t next = next_sequence_number(*attempt_.table.metadata);
   ManifestFile numbered = manifest;
   numbered.sequence_number = next;
-  const auto entries = plan::read_manifest({attempt_.table.metadata, attempt_.table.storage}, numbered);
-  for (ManifestEntry entry : *entries) {
+  for (ManifestEntry& entry : plan::decode_manifest_file(attempt_.table, numbered)) {
     if (entry.status == EntryStatus::added) {
       if (entry.file.data_sequence_number == next) entry.file.data_sequence_number.reset();
       entry.file.file_sequence_number.reset();

@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "codec/manifest.h"
+#include "plan/decode.h"
 
 namespace calve::plan {
 namespace {
@@ -77,18 +78,11 @@ class RecentFiles {
 
 template <typename Row, typename Decode>
 std::shared_ptr<const std::vector<Row>> read_through(RecentFiles<Row>* cache, const std::string& key,
-                                                     const TableView& table, const std::string& path,
                                                      const Decode& decode) {
   if (cache != nullptr) {
     if (auto rows = cache->find(key)) return rows;
   }
-  const std::string bytes = storage::read_file(*table.storage, path);
-  std::shared_ptr<const std::vector<Row>> rows;
-  try {
-    rows = std::make_shared<const std::vector<Row>>(decode(bytes));
-  } catch (const Error& error) {
-    throw_error(error.code(), cat("cannot read ", printable(path), ": ", error.what()));
-  }
+  auto rows = std::make_shared<const std::vector<Row>>(decode());
   if (cache != nullptr) cache->keep(key, rows);
   return rows;
 }
@@ -106,8 +100,8 @@ std::shared_ptr<ManifestCache> make_manifest_cache() { return std::make_shared<M
 std::shared_ptr<const std::vector<ManifestFile>> shared_manifest_list(const TableView& table,
                                                                       const Snapshot& snapshot) {
   if (!snapshot.manifest_list.empty()) {
-    return read_through(table.cache ? &table.cache->lists : nullptr, snapshot.manifest_list, table,
-                        snapshot.manifest_list, codec::decode_manifest_list);
+    return read_through(table.cache ? &table.cache->lists : nullptr, snapshot.manifest_list,
+                        [&] { return decode_list_file(table, snapshot.manifest_list); });
   }
   std::vector<ManifestFile> manifests;
   for (const std::string& path : snapshot.manifests) {
@@ -126,9 +120,8 @@ std::shared_ptr<const std::vector<ManifestEntry>> read_manifest(const TableView&
   // What entries inherit belongs in the key: an old manifest gains row ids after an upgrade.
   const std::string key =
       cat(manifest.path, ' ', manifest.sequence_number.value_or(-1), ' ', manifest.first_row_id.value_or(-1));
-  return read_through(
-      table.cache ? &table.cache->entries : nullptr, key, table, manifest.path,
-      [&](std::string_view bytes) { return codec::decode_manifest(bytes, manifest, *table.metadata); });
+  return read_through(table.cache ? &table.cache->entries : nullptr, key,
+                      [&] { return decode_manifest_file(table, manifest); });
 }
 
 }  // namespace calve::plan

@@ -5,23 +5,25 @@
 
 #include "base/error.h"
 #include "model/pruning.h"
+#include "plan/decode.h"
 #include "plan/delete_index.h"
 #include "plan/diff.h"
 
 namespace calve::plan {
 namespace {
 
-std::vector<ContentFile> matching_files(const TableView& table, const ManifestFile& manifest,
-                                        const Expr& filter) {
+/// A plan that reads more entries than this would only churn the cache.
+constexpr std::int64_t most_entries_to_cache = 10'000;
+
+/// Moves the files out of `entries`, or copies them if those are const.
+template <typename Entries>
+std::vector<ContentFile> matching_files(Entries& entries, const TableMetadata& table, const Expr& filter) {
   const bool takes_all = is_always_true(filter);
   std::vector<ContentFile> files;
-  if (!has_live_files(manifest) || !(takes_all || might_match(filter, *table.metadata, manifest)))
-    return files;
-  const auto entries = read_manifest(table, manifest);
-  if (takes_all) files.reserve(entries->size());
-  for (const ManifestEntry& entry : *entries) {
+  if (takes_all) files.reserve(entries.size());
+  for (auto& entry : entries) {
     if (entry.status == EntryStatus::deleted) continue;
-    if (takes_all || might_match(filter, *table.metadata, entry.file)) files.push_back(entry.file);
+    if (takes_all || might_match(filter, table, entry.file)) files.push_back(std::move(entry.file));
   }
   return files;
 }
@@ -31,12 +33,26 @@ std::vector<ContentFile> matching_files(const TableView& table, const ManifestFi
 std::vector<ContentFile> live_files(const TableView& table, const Snapshot* snapshot, const Expr& filter,
                                     const Resources& resources) {
   if (snapshot == nullptr) return {};
-  const auto manifests = shared_manifest_list(table, *snapshot);
+  const auto list = shared_manifest_list(table, *snapshot);
+  std::vector<const ManifestFile*> manifests;
+  std::int64_t entry_count = 0;
+  for (const ManifestFile& manifest : *list) {
+    if (!has_live_files(manifest) || !might_match(filter, *table.metadata, manifest)) continue;
+    manifests.push_back(&manifest);
+    entry_count += manifest.added_files.value_or(0) + manifest.existing_files.value_or(0);
+  }
   // Lists have their newest manifest first, and version 1 has no other record of age.
-  std::vector<std::vector<ContentFile>> parts(manifests->size());
+  std::ranges::reverse(manifests);
+
+  std::vector<std::vector<ContentFile>> parts(manifests.size());
   resources.pool->parallel_for(parts.size(), [&](std::size_t i) {
     resources.check_stop();
-    parts[i] = matching_files(table, (*manifests)[parts.size() - 1 - i], filter);
+    if (table.cache && entry_count <= most_entries_to_cache) {
+      parts[i] = matching_files(*read_manifest(table, *manifests[i]), *table.metadata, filter);
+    } else {
+      std::vector<ManifestEntry> entries = decode_manifest_file(table, *manifests[i]);
+      parts[i] = matching_files(entries, *table.metadata, filter);
+    }
   });
 
   std::size_t count = 0;

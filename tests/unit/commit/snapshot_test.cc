@@ -1,3 +1,5 @@
+#include <atomic>
+
 #include "plan/diff.h"
 #include "support/sample_table.h"
 
@@ -141,6 +143,37 @@ TEST(Manifests, MergeWithoutChangingAFilesNumbers) {
     EXPECT_TRUE(t.files(t.now()) == as_added);
     t.expect_tidy();
   }
+}
+
+TEST(Manifests, CopyAnEntryOnlyAFewTimesInItsLife) {
+  SampleTable t(2, {{"commit.manifest.min-count-to-merge", "20"}});
+  std::int64_t copies = 0;
+  for (int i = 0; i < 300; ++i) {
+    const std::int64_t id = t.append(t.mine(), cat("f", i));
+    const plan::TableView view = t.mine().view();
+    for (const ManifestFile& manifest : plan::read_manifest_list(view, *view.metadata->head())) {
+      if (manifest.added_snapshot_id == id) copies += *manifest.existing_files;
+    }
+  }
+  EXPECT_LT(copies, 4 * 300);  // Merging them all each time would make 8 for each.
+}
+
+TEST(Manifests, OfALargeCommitAreSplitAndPruned) {
+  SampleTable t;
+  std::vector<ContentFile> files;
+  for (std::int64_t i = 0; i < 12'000; ++i)
+    files.push_back({.path = cat("f", i), .partition = {0, {i / 100}}});
+  t.apply(t.rival(), append, files);
+  EXPECT_EQ(t.live().size(), files.size());
+
+  t.mine().refresh();
+  std::atomic<int> opened = 0;
+  t.faulty_storage->before = [&](std::string_view, std::string_view) { ++opened; };
+  const plan::TableView view = t.mine().view();
+  const Expr filter = parse_filter("part = 50", view.metadata->schema());
+  EXPECT_EQ(plan::plan_scan(view, view.metadata->head(), filter, t.resources).size(), 100U);
+  EXPECT_EQ(plan::read_manifest_list(view, t.head()).size(), 3U);
+  EXPECT_EQ(opened, 2);
 }
 
 TEST(Manifests, AreNotMergedByAFastAppend) {

@@ -1,0 +1,15 @@
+// Reading manifests from storage, past any cache. A decoding error names the file.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "plan/manifests.h"
+
+namespace calve::plan {
+
+[[nodiscard]] std::vector<ManifestFile> decode_list_file(const TableView& table, const std::string& path);
+[[nodiscard]] std::vector<ManifestEntry> decode_manifest_file(const TableView& table,
+                                                              const ManifestFile& manifest);
+
+}  // namespace calve::plan
