@@ -21,8 +21,7 @@ PIPELINE = """
 name: steady
 table: db.steady
 create:
-  schema: id bigint not null, shard int, version int
-  partition-by: shard
+  schema: id bigint not null, version int
   properties: {history.expire.max-snapshot-age-ms: 1, history.expire.min-snapshots-to-keep: 50}
 key: id
 merge: {version: max}
@@ -41,10 +40,10 @@ def generate(folder: Path, files: int) -> None:
     for version in range(files):
         ids = rng.integers(0, KEYS, EVENTS_PER_FILE) if version else np.arange(KEYS)
         versions[ids] = version
-        lines = (f'{{"id":{key},"shard":{key % 4},"version":{version}}}\n' for key in ids)
+        lines = (f'{{"id":{key},"version":{version}}}\n' for key in ids)
         (folder / "events" / f"{version:06}.jsonl").write_text("".join(lines))
     ids = np.arange(KEYS)
-    expected = pa.table({"id": ids, "shard": (ids % 4).astype(np.int32), "version": versions})
+    expected = pa.table({"id": ids, "version": versions})
     pq.write_table(expected, folder / "expected.parquet")
 
 
@@ -85,7 +84,7 @@ def run(context: Context) -> Report:
     command = warehouse.command("ingest", folder / "steady.yaml", "--once", "--json")
     with (folder / "result.json").open("w") as out, subprocess.Popen(command, stdout=out) as process:
         while process.poll() is None:
-            time.sleep(0.1)
+            time.sleep(0.15)
             # Files come and go while they are looked at, and at first there are none.
             with suppress(OSError, ValueError):
                 part = len(os.listdir(folder / "done")) * PARTS // files

@@ -15,7 +15,7 @@ from streams import (
     ingest,
 )
 
-ROUNDS = 3
+ROUNDS = 2
 FIRST_HOUR = datetime(2026, 1, 1)
 AGES = {"Current hour": 0, "1 hour": 1, "2 to 5 hours": 5, "6 to 11 hours": 11, "12 to 23 hours": 23}
 

@@ -45,6 +45,9 @@ class Converter {
     if (line_index < 0 || std::cmp_greater_equal(line_index, lines.size())) return "";
     const std::string& line = lines[line_index];
     if (line.contains('\t')) return "; indent with spaces, not tabs";
+    if (line.starts_with("```")) return "; remove the Markdown fence";
+    if (yaml.contains("\u00a0"))
+      return "; the file has no-break spaces (U+00A0), which YAML takes for letters";
     if (line.contains("${")) return "; inside {…} or […], put a value that has ${NAME} in quotes";
     return "";
   }
@@ -102,7 +105,9 @@ Setting& find_or_add(Setting& parent, const std::string& name) {
 
 Setting parse_settings(const std::string& yaml, std::string_view file) {
   Setting top{.origin = quote(file)};
-  Converter(top.origin, true).parse(yaml, top);
+  std::string lines = yaml;
+  if (!lines.contains('\n')) std::ranges::replace(lines, '\r', '\n');
+  Converter(top.origin, true).parse(lines, top);
   return top;
 }
 
