@@ -38,7 +38,7 @@ Batch substitute(const Batch& all, const Mask& mask, const Batch& changed) {
 }
 
 Batch updated(const Batch& rows, const Schema& schema, const RowEdit& edit) {
-  const Batch batch = data::assign(edit.assignments, schema, rows);
+  Batch batch = data::assign(edit.assignments, schema, rows);
   const Field& last_updated = reserved::last_updated();
   const auto column = std::ranges::find(schema.fields, last_updated.id, &Field::id);
   if (column == schema.fields.end()) return batch;
