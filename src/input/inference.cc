@@ -102,8 +102,8 @@ class Survey {
     const Inference inference{options_.format_version, static_cast<bool>(reading_.spelling.zone),
                               options_.is_for_events ? [](std::string_view) {} : reading_.resources.warn};
     std::vector<Field> fields = std::move(typed_);
-    unite(fields, infer_fields(text_, inference), "", "the text");
-    for (Field& field : infer_fields(describe_folders(), inference)) {
+    unite(fields, infer_fields(text_, options_.table, inference), "", "the text");
+    for (Field& field : infer_fields(describe_folders(), options_.table, inference)) {
       if (!find_name(fields, field.name)) fields.push_back(std::move(field));
     }
     return fields;

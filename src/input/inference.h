@@ -12,6 +12,7 @@ struct InferenceOptions {
   /// For a pipeline: malformed records are passed over, nothing is warned of, and only the folders below
   /// the root give columns.
   bool is_for_events = false;
+  std::vector<Field> table;  ///< Text takes these fields' types.
 };
 
 /// Every field is optional, since the next file may lack it. Text is read to its end, on every core.

@@ -9,6 +9,7 @@
 #include "base/error.h"
 #include "input/find_files.h"
 #include "input/inference.h"
+#include "input/merging.h"
 #include "storage/location.h"
 
 namespace calve::input {
@@ -60,14 +61,17 @@ class FileSource final : public Source {
     }
   }
 
-  Schema infer_schema(int format_version) override {
+  Schema infer_schema(int format_version) override { return infer_beside({}, format_version); }
+
+  Schema infer_beside(const Schema& table, int format_version) {
     for (FileRef& file : files_) {
       if (!file.is_pipe || file.copy) continue;
       file.copy = spool(stream_pipe(file.path, reading_.resources), reading_.resources);
       file.size_bytes = file.copy->size();
     }
-    Schema schema = infer_from_files(files_, reading_, {.format_version = format_version});
-    if (schema.fields.empty()) {
+    Schema schema =
+        infer_from_files(files_, reading_, {.format_version = format_version, .table = table.fields});
+    if (schema.fields.empty() && table.fields.empty()) {
       bad_input(files_[0].name(), " is empty, so it has no columns to infer; give the table's --schema");
     }
     return schema;
@@ -141,6 +145,11 @@ std::unique_ptr<Source> open_files(const Files& files, storage::StoragePtr stora
   if (reading.options.format == "debezium-json")
     bad_input("a change stream needs a pipeline; see calve ingest");
   return std::make_unique<FileSource>(std::move(reading), files.paths);
+}
+
+Schema infer_for_merging(Source& source, const Schema& table, int format_version) {
+  auto* files = dynamic_cast<FileSource*>(&source);
+  return files != nullptr ? files->infer_beside(table, format_version) : source.infer_schema(format_version);
 }
 
 std::unique_ptr<Source> open_stream(std::shared_ptr<arrow::RecordBatchReader> rows,

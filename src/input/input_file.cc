@@ -90,10 +90,7 @@ void open_text(ByteStream stream, std::string format, const FileRef& file, const
       opened.blocks.emplace(std::move(stream), name, std::clamp(share, smallest_block, largest_block));
   if (format.empty()) format = looks_like_json(blocks.ahead()) ? "json" : "csv";
   if (format.ends_with("json")) {
-    for (std::int64_t line = 0; line < reading.options.skip_lines.value_or(0) && !blocks.ahead().empty();
-         ++line) {
-      blocks.skip_line();
-    }
+    blocks.skip_lines(reading.options.skip_lines.value_or(0));
     opened.format = json_format(detect_framing(blocks.ahead()), format != "json", reading.spelling, name);
   } else {
     opened.format = csv_format(

@@ -74,9 +74,9 @@ bool is_passed_over(const CsvRecord& record, const CsvLayout& layout) {
   return !layout.keeps_empty_rows || record.cells.size() < layout.columns.size();
 }
 
-bool is_null_text(const Cell& cell, const Spelling& spelling) {
-  return !cell.is_quoted && (cell.raw.empty() || (spelling.null_values &&
-                                                  std::ranges::contains(*spelling.null_values, cell.raw)));
+bool is_null_cell(const Cell& cell, const CsvLayout& layout, const Spelling& spelling) {
+  if (cell.is_quoted && !layout.quotes_all) return false;
+  return cell.raw.empty() || (spelling.null_values && std::ranges::contains(*spelling.null_values, cell.raw));
 }
 
 class BlockDecoder {
@@ -135,12 +135,11 @@ class BlockDecoder {
   }
 
   void put(ColumnBuilder& column, std::int64_t row, const Cell& cell) {
+    if (is_null_cell(cell, layout_, rows_.parser().spelling())) return column.set_null(row);
     if (column.type() == TypeId::string) {
-      if (is_null_text(cell, rows_.parser().spelling())) return column.set_null(row);
       return cell.has_escapes ? column.set_bytes(row, cell.text(scratch_))
                               : column.set_padded_bytes(row, cell.raw);
     }
-    if (cell.raw.empty() && !cell.is_quoted) return column.set_null(row);
     if (column.type() < TypeId::structure) return rows_.parser().put(column, row, cell.text(scratch_));
     if (!json_) json_ = std::make_unique<JsonReader>(rows_);
     json_->put_text(column, row, cell.text(scratch_));
@@ -191,6 +190,7 @@ class CsvFormat final : public TextFormat {
       }
       observer.start_record(record.text.data());
       for (std::size_t index = 0; index < std::min(record.cells.size(), layout_.columns.size()); ++index) {
+        if (is_null_cell(record.cells[index], layout_, spelling_)) continue;
         observer.see_cell(shape.members[index], record.cells[index].raw, layout_.columns[index].day_order);
       }
     }

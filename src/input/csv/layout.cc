@@ -137,11 +137,35 @@ std::vector<CsvColumn> name_columns(const CsvRecord& header, const std::string& 
   return columns;
 }
 
+bool is_number(std::string_view text) {
+  std::string scratch;
+  return normalise_number(text, '.', scratch) != NumberForm::none;
+}
+
+bool looks_like_values(const std::vector<CsvColumn>& columns) {
+  const auto is_fraction = [](const CsvColumn& column) {
+    return column.name.contains('.') && is_number(column.name);
+  };
+  return is_number(columns[0].name) || parse_iso_date_time(columns[0].name) ||
+         std::ranges::any_of(columns, is_fraction);
+}
+
+bool quotes_everything(const Sample& sample) {
+  bool has_number = false;
+  for (const CsvRecord& record : sample.records) {
+    if (record.is_empty()) continue;
+    if (!std::ranges::all_of(record.cells, &Cell::is_quoted)) return false;
+    has_number = has_number || std::ranges::any_of(record.cells, is_number, &Cell::raw);
+  }
+  return has_number;
+}
+
 /// What the values of one column can and cannot be.
 struct Evidence {
   bool point = true;
   bool comma = true;
   bool has_comma = false;
+  bool has_point = false;
   bool day_first = true;
   bool month_first = true;
 
@@ -149,13 +173,15 @@ struct Evidence {
     point = point && normalise_number(text, '.', scratch) != NumberForm::none;
     comma = comma && normalise_number(text, ',', scratch) != NumberForm::none;
     has_comma |= text.contains(',');
+    has_point |= text.contains('.');
     day_first = day_first && parse_date_time(text, "", DayOrder::day_first);
     month_first = month_first && parse_date_time(text, "", DayOrder::month_first);
   }
 };
 
-/// Settles the decimal mark and the order of days and months, where the values allow only one.
-void weigh_values(const Sample& sample, CsvLayout& layout) {
+/// Settles the decimal mark and the order of days and months, where the values allow only one. Returns
+/// a column whose points could as well separate thousands, if nothing settles that.
+std::optional<std::string> weigh_values(const Sample& sample, CsvLayout& layout) {
   std::vector<Evidence> columns(layout.columns.size());
   std::string scratch;
   for (const CsvRecord& record : sample.records) {
@@ -166,15 +192,18 @@ void weigh_values(const Sample& sample, CsvLayout& layout) {
   }
   bool point = false;
   bool comma = false;
+  std::optional<std::string> doubtful;
   for (std::size_t index = 0; index < columns.size(); ++index) {
     const Evidence& column = columns[index];
     point |= column.point && !column.comma;
     comma |= column.comma && !column.point && column.has_comma;
+    if (column.point && column.comma && column.has_point) doubtful = layout.columns[index].name;
     if (column.day_first != column.month_first) {
       layout.columns[index].day_order = column.day_first ? DayOrder::day_first : DayOrder::month_first;
     }
   }
   if (point != comma) layout.decimal_mark = point ? '.' : ',';
+  return point == comma ? doubtful : std::nullopt;
 }
 
 }  // namespace
@@ -213,14 +242,12 @@ CsvLayout read_csv_layout(BlockReader& reader, const std::string& name, const Re
       count_byte(reader.ahead().substr(0, first_end), '"') % 2 == 0) {
     reader.set_line_end(dialect.line_end = '\r');
   }
-  for (std::int64_t line = 0; line < options.skip_lines.value_or(0) && !reader.ahead().empty(); ++line) {
-    reader.skip_line();
-  }
+  reader.skip_lines(options.skip_lines.value_or(0));
   // Excel's way to name the delimiter.
   if (const std::string_view start = reader.ahead();
       start.starts_with("sep=") && start.find_first_of("\r\n") == 5) {
     if (dialect.delimiter == 0) dialect.delimiter = parse_delimiter(start.substr(4, 1));
-    reader.skip_line();
+    reader.skip_lines(1);
   }
   const Sample sample = choose_dialect(reader, dialect, likely_delimiter);
   CsvLayout layout{.dialect = sample.dialect};
@@ -244,9 +271,22 @@ CsvLayout read_csv_layout(BlockReader& reader, const std::string& name, const Re
       std::all_of(header.cells.begin() + 1, header.cells.end(), [](const Cell& cell) {
         return cell.is_quoted ? cell.raw.data()[-2] == ' ' : cell.raw.starts_with(' ');
       });
+  const bool is_header_quoted =
+      header.cells.size() > 1 && std::ranges::all_of(header.cells, &Cell::is_quoted);
+  if (looks_like_values(layout.columns)) {
+    warn(cat(name, ": took ", quote(header.text),
+             " as the header, though it looks like a row; if it is one, add a header"));
+  }
   reader.skip(size - text.size());
 
-  weigh_values(take_sample(reader, layout.dialect, sample_bytes), layout);
+  const Sample rows = take_sample(reader, layout.dialect, sample_bytes);
+  layout.quotes_all = is_header_quoted && quotes_everything(rows);
+  const std::optional<std::string> doubtful = weigh_values(rows, layout);
+  // Semicolons are what spreadsheets write where the comma is the decimal mark.
+  if (doubtful && options.decimal_mark.empty() && layout.dialect.delimiter == ';') {
+    bad_input(name, ", column ", quote(*doubtful),
+              ": values like 1.234 may have a decimal point or a thousands point; use --decimal-mark . or ,");
+  }
   if (!options.decimal_mark.empty()) layout.decimal_mark = options.decimal_mark[0];
   if (options.decimal_mark.empty() && layout.decimal_mark == ',' && layout.dialect.delimiter == ',') {
     warn(

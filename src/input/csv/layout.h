@@ -23,6 +23,7 @@ struct CsvLayout {
   std::int64_t header_line = 1;
   char decimal_mark = 0;
   bool keeps_empty_rows = false;
+  bool quotes_all = false;  ///< Even numbers have quotes, so quotes do not set text off from null.
 
   /// Why the record is not a row of these columns, or nothing.
   [[nodiscard]] std::string check(const CsvRecord& record) const;

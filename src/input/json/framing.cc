@@ -37,11 +37,11 @@ JsonFraming detect_framing(std::string_view start) {
     const std::string_view rest = without_blanks({after, line_end});
     return rest.starts_with('{') || rest.starts_with(',') ? JsonFraming::values : JsonFraming::lines;
   }
-  // The first line is broken if the next starts a record of its own.
+  // Unless the next line goes on with the record, the first is just broken.
   const std::string_view next = without_blanks({line_end, end});
-  const bool is_broken =
-      next.empty() || (next[0] == '{' && next.data()[-1] == '\n') || next.starts_with("null\n");
-  return is_broken ? JsonFraming::lines : JsonFraming::values;
+  const bool goes_on =
+      !next.empty() && (std::string_view("\"},").contains(next[0]) || next.data()[-1] != '\n');
+  return goes_on ? JsonFraming::values : JsonFraming::lines;
 }
 
 FindRecords find_json_records(JsonFraming framing, std::string name) {

@@ -37,10 +37,15 @@ void BlockReader::skip(std::size_t bytes) {
   refill(bytes, block_bytes_);
 }
 
-void BlockReader::skip_line() {
-  std::size_t end = 0;
-  while ((end = ahead().find(line_end_)) == std::string_view::npos && size_ > 0) skip(size_);
-  skip(end + 1);
+void BlockReader::skip_lines(std::int64_t count) {
+  while (count > 0 && size_ > 0) {
+    std::size_t bytes = 0;
+    for (std::size_t end = 0; count > 0 && (end = ahead().find(line_end_, bytes)) != std::string_view::npos;
+         --count) {
+      bytes = end + 1;
+    }
+    skip(count > 0 ? size_ : bytes);
+  }
 }
 
 void BlockReader::seal(std::size_t size) {

@@ -44,7 +44,7 @@ class BlockReader {
   void set_line_end(char line_end);
   /// Drops the start of `ahead`, and reads on.
   void skip(std::size_t bytes);
-  void skip_line();
+  void skip_lines(std::int64_t count);
 
   /// `ahead`, after reading on until it starts with a whole record.
   [[nodiscard]] std::string_view whole_record(FindRecords& find_records);

@@ -88,6 +88,7 @@ void Shape::merge(const Shape& other) {
   for (std::size_t kind = 0; kind < seen_kinds; ++kind) counts[kind] += other.counts[kind];
   whole_digits = std::max(whole_digits, other.whole_digits);
   scale = std::max(scale, other.scale);
+  exceeds_int |= other.exceeds_int;
   exceeds_long |= other.exceeds_long;
   exceeds_double |= other.exceeds_double;
   has_nanos |= other.has_nanos;
@@ -121,6 +122,7 @@ std::optional<Seen> Observer::see_number(Shape& shape, std::string_view text, ch
   if (scan_integer(text.data(), integer) == end) {
     if (has_leading_zero(text)) return Seen::code;
     shape.whole_digits = std::max(shape.whole_digits, std::ssize(text) - sign);
+    shape.exceeds_int |= static_cast<std::int32_t>(integer) != integer;
     shape.exceeds_double |= integer > max_exact_integer || integer < -max_exact_integer;
     return Seen::integer;
   }
@@ -145,6 +147,7 @@ std::optional<Seen> Observer::see_number(Shape& shape, std::string_view text, ch
   shape.whole_digits = std::max(shape.whole_digits, digits.point);
   shape.scale = std::max(shape.scale, std::ssize(digits.digits) - digits.point);
   if (is_whole) {
+    shape.exceeds_int |= digits.point > 9;
     shape.exceeds_long |= !parse_int(number_);
     shape.exceeds_double |= digits.point > 15;
   } else {

@@ -40,6 +40,7 @@ struct Shape {
   std::array<std::int64_t, seen_kinds> counts{};
   std::int64_t whole_digits = 0;  ///< The most before the point, like `scale` after it.
   std::int64_t scale = 0;
+  bool exceeds_int = false;
   bool exceeds_long = false;
   bool exceeds_double = false;
   bool has_nanos = false;
@@ -94,7 +95,9 @@ struct Inference {
   std::function<void(std::string_view)> warn;
 };
 
-/// The members' fields, without ids. One that has had no value is `unknown`.
-[[nodiscard]] std::vector<Field> infer_fields(const Shape& record, const Inference& inference);
+/// The members' fields, without ids. One that has had no value is `unknown`. Those in `known`
+/// keep their types, or get wider ones.
+[[nodiscard]] std::vector<Field> infer_fields(const Shape& record, const std::vector<Field>& known,
+                                              const Inference& inference);
 
 }  // namespace calve::input

@@ -22,11 +22,15 @@ class Chooser {
  public:
   explicit Chooser(const Inference& inference) : inference_(inference) {}
 
-  [[nodiscard]] std::vector<Field> fields(const Shape& parent, const std::string& prefix) const {
+  [[nodiscard]] std::vector<Field> fields(const Shape& parent, const std::vector<Field>& known,
+                                          const std::string& prefix) const {
     std::vector<Field> result;
     for (const Shape& member : parent.members) {
       if (member.is_dispensable && count_values(member) == 0 && member.count(Seen::null_word) == 0) continue;
-      result.push_back({.name = member.name, .type = choose(member, prefix + member.name)});
+      const std::optional<int> index = find_name(known, member.name);
+      const std::string name = prefix + member.name;
+      result.push_back({.name = member.name,
+                        .type = index ? adapt(member, known[*index].type, name) : choose(member, name)});
     }
     return result;
   }
@@ -58,6 +62,20 @@ class Chooser {
     return primitive(has_zone ? TypeId::timestamptz_ns : TypeId::timestamp_ns);
   }
 
+  /// Values that do not suit the type at all are left for reading to refuse, with their line.
+  [[nodiscard]] Type adapt(const Shape& shape, const Type& known, const std::string& name) const {
+    if (known.id == TypeId::unknown) return choose(shape, name);
+    if (known.id == TypeId::structure) return struct_type(fields(shape, known.fields, name + "."));
+    if (known.id == TypeId::list && !shape.element.empty()) {
+      return list_type(adapt(shape.element[0], known.fields[0].type, name + ".element"));
+    }
+    if (known.id == TypeId::int32 && shape.exceeds_int) return primitive(TypeId::int64);
+    if (known.id != TypeId::decimal) return known;
+    return decimal_type(
+        static_cast<int>(std::clamp<std::int64_t>(shape.whole_digits + known.scale, known.precision, 38)),
+        known.scale);
+  }
+
   [[nodiscard]] Type choose(const Shape& shape, const std::string& name) const {
     if (shape.declared) {
       const bool is_too_fine = shape.declared->id == TypeId::timestamp_ns && inference_.format_version < 3;
@@ -76,7 +94,7 @@ class Chooser {
     }
     // Parquet cannot hold a struct without members.
     if (values == shape.count(Seen::object) && !shape.members.empty())
-      return struct_type(fields(shape, name + "."));
+      return struct_type(fields(shape, {}, name + "."));
     if (shape.count(Seen::code) > 0) return primitive(TypeId::string);
     if (shape.count(Seen::unclear) > 0 && shape.count(Seen::text) == 0)
       return text_because(name, shape.first_unclear);
@@ -95,8 +113,9 @@ class Chooser {
 
 }  // namespace
 
-std::vector<Field> infer_fields(const Shape& record, const Inference& inference) {
-  return Chooser(inference).fields(record, "");
+std::vector<Field> infer_fields(const Shape& record, const std::vector<Field>& known,
+                                const Inference& inference) {
+  return Chooser(inference).fields(record, known, "");
 }
 
 }  // namespace calve::input
