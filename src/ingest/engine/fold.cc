@@ -47,6 +47,8 @@ void add_values(const Field& field, const ColumnView& column, std::span<const st
 Fold::Fold(const Rules& rules, data::Batch pool)
     : rules_(rules), pool_(std::move(pool)), view_(view_of(*pool_, pool_->num_columns())) {
   steps_.reserve(pool_->num_rows());
+  is_key_column_.resize(rules.merge.size());
+  for (const int column : rules.key_columns) is_key_column_[column] = 1;
 }
 
 bool Fold::has_version(std::int32_t row) const {
@@ -77,6 +79,7 @@ void Fold::begin_key(std::int32_t stored, std::optional<std::int64_t> inherited_
 }
 
 void Fold::upsert(std::int32_t event) {
+  key_.event = event;
   if (is_stale(event)) return;
   if (key_.deleted.value_or(false)) steps_.resize(key_.begin);
   steps_.push_back(event);
@@ -85,6 +88,7 @@ void Fold::upsert(std::int32_t event) {
 }
 
 bool Fold::remove(std::int32_t event) {
+  key_.event = event;
   if (is_stale(event)) return true;
   if (!rules_.soft_delete) {
     steps_.resize(key_.begin);
@@ -111,6 +115,7 @@ bool Fold::end_key() {
 }
 
 std::int32_t Fold::winner(int column, const Key& key) const {
+  if (is_key_column_[column] != 0) return key.event;
   if (column == rules_.order_by && key.version >= 0) return key.version;
   const MergeRule rule = rules_.merge[column];
   if (rule == MergeRule::last) return steps_[key.end - 1];
@@ -173,9 +178,8 @@ std::vector<std::uint8_t> Fold::unchanged(const arrow::RecordBatch& rows) const 
   std::vector<std::uint8_t> same(keys_.size());
   for (std::int64_t i = 0; i < std::ssize(keys_); ++i) {
     bool is_same = keys_[i].stored >= 0;
-    // From the last column, because the key, which never differs, tends to come first.
-    for (std::size_t column = merged.size(); is_same && column-- > 0;) {
-      is_same = same_value(merged[column], i, view_[column], keys_[i].stored);
+    for (std::size_t column = 0; is_same && column < merged.size(); ++column) {
+      is_same = is_key_column_[column] != 0 || same_value(merged[column], i, view_[column], keys_[i].stored);
     }
     same[i] = static_cast<std::uint8_t>(is_same);
   }

@@ -38,6 +38,7 @@ class Fold {
     std::int32_t begin = 0;  ///< In `steps_`, like the next.
     std::int32_t end = 0;
     std::int32_t stored = -1;
+    std::int32_t event = -1;    ///< Any of its events: a stored row may lack the key's columns.
     std::int32_t version = -1;  ///< The row with the greatest order-by value.
     std::optional<bool> deleted;
     std::optional<std::int64_t> row_id;
@@ -53,6 +54,7 @@ class Fold {
   RowsView view_;
   std::vector<std::int32_t> steps_;  ///< For each key, the rows that make up its result, in order.
   std::vector<Key> keys_;
+  std::vector<std::uint8_t> is_key_column_;
   Key key_;
 };
 

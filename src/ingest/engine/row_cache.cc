@@ -19,7 +19,8 @@ constexpr std::int64_t typical_compression = 4;
 }  // namespace
 
 std::unique_ptr<RowStore> CacheSpace::start_copy(const Rules& rules) {
-  return free_bytes() > 0 ? std::make_unique<RowStore>(scratch_, rules.stored_arrow) : nullptr;
+  return free_bytes() > 0 ? std::make_unique<RowStore>(scratch_, rules.stored_arrow, rules.key_columns)
+                          : nullptr;
 }
 
 void CacheSpace::extend(std::unique_ptr<RowStore>& copy, const arrow::RecordBatch& rows) {

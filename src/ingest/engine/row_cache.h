@@ -21,7 +21,7 @@ class CacheSpace {
   CacheSpace(std::string folder, std::int64_t budget_bytes, Resources resources)
       : scratch_(std::move(folder)), budget_bytes_(budget_bytes), resources_(std::move(resources)) {}
 
-  /// Null if there is no room.
+  /// Null if there is no room. A copy leaves out the key, which any event that finds a row has too.
   [[nodiscard]] std::unique_ptr<RowStore> start_copy(const Rules& rules);
   /// Gives the copy up if the budget or the disk is full. A full disk also halves the budget.
   void extend(std::unique_ptr<RowStore>& copy, const arrow::RecordBatch& rows);
@@ -63,7 +63,8 @@ class RowCache {
   std::int64_t last_hit_round_ = 0;
 };
 
-/// Appends the stored rows, which are sorted by file and position. Thread-safe.
+/// Appends the stored rows, which are sorted by file and position; their key columns may be null.
+/// Thread-safe.
 void fetch_rows(const plan::TableView& table, const Rules& rules, std::span<const Match> rows, Gatherer& out,
                 const Resources& resources);
 

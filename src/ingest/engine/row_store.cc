@@ -16,7 +16,8 @@ constexpr std::int64_t max_gap_bytes = 8 << 10;  // Copying this much costs abou
 }  // namespace
 
 void RowStore::append(const arrow::RecordBatch& batch) {
-  const RowsView view = view_of(batch, schema_->num_fields());
+  RowsView view = view_of(batch, schema_->num_fields());
+  for (const int column : omitted_) view[column].all_null = true;
   std::string bytes;
   for (std::int64_t row = 0; row < batch.num_rows();) {
     const std::int64_t first_row = row;

@@ -15,8 +15,9 @@ namespace calve::ingest::engine {
 /// Reading is thread-safe. It is read with `pread`: mapped pages would count against the memory budget.
 class RowStore {
  public:
-  RowStore(Scratch& scratch, std::shared_ptr<arrow::Schema> schema)
-      : scratch_(&scratch), schema_(std::move(schema)) {}
+  /// The `omitted` columns, which are primitive, come back as nulls.
+  RowStore(Scratch& scratch, std::shared_ptr<arrow::Schema> schema, std::vector<int> omitted = {})
+      : scratch_(&scratch), schema_(std::move(schema)), omitted_(std::move(omitted)) {}
 
   /// The batch's first columns are the schema's.
   void append(const arrow::RecordBatch& batch);
@@ -41,6 +42,7 @@ class RowStore {
 
   Scratch* scratch_;
   std::shared_ptr<arrow::Schema> schema_;
+  std::vector<int> omitted_;
   std::vector<Piece> pieces_;
   std::int64_t rows_ = 0;
   std::int64_t size_bytes_ = 0;

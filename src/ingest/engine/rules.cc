@@ -71,7 +71,9 @@ void bind_special_columns(const UpsertOptions& options, const TableMetadata& tab
       bad_input("column ", quote(path.name()), " cannot be in the key: a key column is of a primitive type ",
                 "other than float and double, and outside any list or map");
     }
-    if (path.fields.size() == 1) roles.claim(path.positions[0], "in the key");
+    if (path.fields.size() > 1) continue;
+    roles.claim(path.positions[0], "in the key");
+    rules.key_columns.push_back(path.positions[0]);
   }
   if (options.order_by) {
     const FieldPath path = path_for("order-by", table, *options.order_by);

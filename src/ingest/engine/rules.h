@@ -21,6 +21,7 @@ struct Rules {
   int format_version = 0;
 
   std::vector<int> key_ids;
+  std::vector<int> key_columns;  ///< Those of the key's fields that are not inside a struct.
   std::vector<MergeRule> merge;
   std::optional<int> order_by;
   std::optional<int> soft_delete;
