@@ -53,7 +53,8 @@ class Replay {
     return [this, keep, batches = data::read_ahead(source_.read(schema_), resources_.share(0.5))]() mutable {
       data::Batch batch = batches();
       if (!batch || !keep) return batch;
-      if ((room_bytes_ -= data::retained_bytes(*batch)) >= 0) {
+      room_bytes_ -= data::retained_bytes(*batch);
+      if (room_bytes_ >= 0) {
         start_.push_back(batch);
       } else {
         rest_.append(*batch);

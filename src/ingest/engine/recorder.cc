@@ -10,7 +10,8 @@ void Recorder::record(const data::Placement& placed) {
   lock.unlock();
 
   const std::int64_t rows = placed.rows->num_rows();
-  if ((free_bytes_ -= rows * std::int64_t{sizeof(KeyHash)}) >= 0) {
+  free_bytes_ -= rows * std::int64_t{sizeof(KeyHash)};
+  if (free_bytes_ >= 0) {
     file.hashes.resize(placed.first_position + rows);
     hash_keys(rules_->schema, rules_->key_ids, *placed.rows, file.hashes.data() + placed.first_position);
   }

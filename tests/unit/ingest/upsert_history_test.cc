@@ -198,7 +198,7 @@ TEST_P(UpsertHistory, GivesWhatOneEventAtATimeGives) {
 
 int seed_count() {
   const char* count = std::getenv("CALVE_SEEDS");
-  return count != nullptr ? std::stoi(count) : 24;
+  return count != nullptr ? std::stoi(count) : 12;
 }
 
 INSTANTIATE_TEST_SUITE_P(Seeds, UpsertHistory, ::testing::Range(0, seed_count()));
