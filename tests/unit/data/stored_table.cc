@@ -101,7 +101,7 @@ const Schema& TableTest::evolve(Schema schema) {
 const Schema& TableTest::evolve(std::string_view columns) { return evolve(parse_columns(columns)); }
 
 ContentFile TableTest::write(const Batch& rows, std::int64_t sequence_number, Layout layout) {
-  ContentFile file{.path = folder / cat(++files_, ".parquet"),
+  ContentFile file{.path = scratch / cat(++files_, ".parquet"),
                    .rows = rows->num_rows(),
                    .size_bytes = 1,  // Wrong, as it is in some engines' manifests.
                    .data_sequence_number = sequence_number};

@@ -46,7 +46,8 @@ class TableTest : public testing::Test {
                            std::string_view where = "");
   [[nodiscard]] Reads reads(const std::string& path);
 
-  test::Scratch folder;
+  test::Scratch scratch;
+  std::string folder = scratch.path();
   std::shared_ptr<TableMetadata> metadata = std::make_shared<TableMetadata>();
   plan::TableView table;
   Resources resources = make_resources({.threads = 2});
