@@ -94,7 +94,7 @@ class SqlCatalog final : public Catalog {
 
   CommitResult commit(const TableName& name, const LoadedTable& base, const MetadataEdit& edit) override {
     const bool creates = base.metadata_location.empty();
-    const CommitResult lost{.outcome = Outcome::lost_race, .reason = "another writer committed first"};
+    CommitResult lost{.outcome = Outcome::lost_race, .reason = "another writer committed first"};
     if (auto unmet = unmet_requirement(*base.metadata, edit.requirements)) {
       return {.outcome = Outcome::lost_race, .reason = *std::move(unmet)};
     }

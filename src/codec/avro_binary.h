@@ -67,7 +67,8 @@ class Decoder {
         count = -count;
       }
       // Items can take no bytes at all, and then only this keeps a wrong count from running for ever.
-      if (count > remaining() && (weightless_items_ -= count) < 0) damaged("an array runs past the end");
+      if (count > remaining()) weightless_items_ -= count;
+      if (weightless_items_ < 0) damaged("an array runs past the end");
       for (; count > 0; --count) read_item();
     }
   }

@@ -10,14 +10,14 @@
 
 namespace calve::codec {
 
-inline const avro::Node& expect_kind(const avro::Node& node, avro::Kind kind, avro::Kind or_kind) {
+inline void expect_kind(const avro::Node& node, avro::Kind kind, avro::Kind or_kind) {
   if (node.kind != kind && node.kind != or_kind)
     bad_input("the field ", quote(node.name), " has the wrong type");
-  return node;
 }
 
-inline const avro::Node& expect_kind(const avro::Node& node, avro::Kind kind) {
-  return expect_kind(node, kind, kind);
+inline const std::vector<avro::Node>& children_of(const avro::Node& node, avro::Kind kind) {
+  expect_kind(node, kind, kind);
+  return node.children;
 }
 
 /// These read a value whose presence has been read.
@@ -39,7 +39,7 @@ inline std::string_view read_text(avro::Decoder& in, const avro::Node& node) {
 /// Calls `read_field(id, field)` for each field of a record that is not null.
 template <typename ReadField>
 void read_fields(avro::Decoder& in, const avro::Node& record, const ReadField& read_field) {
-  for (const avro::Node& field : expect_kind(record, avro::Kind::record).children) {
+  for (const avro::Node& field : children_of(record, avro::Kind::record)) {
     if (avro::read_presence(in, field)) read_field(field.id.value_or(-1), field);
   }
 }
@@ -47,7 +47,7 @@ void read_fields(avro::Decoder& in, const avro::Node& record, const ReadField& r
 /// Calls `read_element(element)` for each element of an array.
 template <typename ReadElement>
 void read_elements(avro::Decoder& in, const avro::Node& array, const ReadElement& read_element) {
-  const avro::Node& element = expect_kind(array, avro::Kind::array).children[0];
+  const avro::Node& element = children_of(array, avro::Kind::array)[0];
   in.read_items([&] {
     if (!avro::read_presence(in, element)) bad_input("the field ", quote(array.name), " holds a null");
     read_element(element);
@@ -56,7 +56,7 @@ void read_elements(avro::Decoder& in, const avro::Node& array, const ReadElement
 
 /// The field of a record that has this id, which the spec requires.
 inline const avro::Node& required_field(const avro::Node& record, int id) {
-  for (const avro::Node& field : expect_kind(record, avro::Kind::record).children) {
+  for (const avro::Node& field : children_of(record, avro::Kind::record)) {
     if (field.id == id && field.kind != avro::Kind::null) return field;
   }
   bad_input("its Avro schema lacks the field with id ", id);

@@ -10,7 +10,7 @@ using avro::Node;
 PartitionSummary read_summary(Decoder& in, const Node& record) {
   PartitionSummary summary;
   read_fields(in, record, [&](int id, const Node& field) {
-    if (id == 509 || id == 518) expect_kind(field, avro::Kind::boolean);
+    if (id == 509 || id == 518) expect_kind(field, avro::Kind::boolean, avro::Kind::boolean);
     // clang-format off
     switch (id) {
       case 509: summary.contains_null = in.read_bool(); break;
@@ -26,7 +26,7 @@ PartitionSummary read_summary(Decoder& in, const Node& record) {
 
 std::vector<PartitionSummary> read_summaries(Decoder& in, const Node& array) {
   std::vector<PartitionSummary> summaries;
-  for (const int id : {509, 510, 511}) required_field(expect_kind(array, avro::Kind::array).children[0], id);
+  for (const int id : {509, 510, 511}) required_field(children_of(array, avro::Kind::array)[0], id);
   read_elements(in, array, [&](const Node& record) { summaries.push_back(read_summary(in, record)); });
   return summaries;
 }

@@ -93,7 +93,7 @@ class EntryReader {
   void match_partition(const Node& record) {
     const std::vector<Field>& type = *partition_type_;
     std::vector<bool> found(type.size());
-    for (const Node& stored : expect_kind(record, Kind::record).children) {
+    for (const Node& stored : children_of(record, Kind::record)) {
       const auto by_id = std::ranges::find(type, stored.id.value_or(-1), &Field::id);
       const std::size_t position = stored.id ? by_id - type.begin() : positions_.size();
       positions_.push_back(position);
@@ -129,8 +129,9 @@ class EntryReader {
   template <typename T>
   static void read_metric(Decoder& in, const Node& array, std::vector<ColumnMetrics>& metrics,
                           std::optional<T> ColumnMetrics::* member) {
-    const Node& pair = expect_kind(expect_kind(array, Kind::array).children[0], Kind::record);
-    if (pair.children.size() != 2 || pair.null_branch >= 0 || pair.children[0].null_branch >= 0) {
+    const Node& pair = children_of(array, Kind::array)[0];
+    if (children_of(pair, Kind::record).size() != 2 || pair.null_branch >= 0 ||
+        pair.children[0].null_branch >= 0) {
       bad_input("the field ", quote(array.name), " is not a map");
     }
     const Node& value = pair.children[1];

@@ -19,8 +19,8 @@ void append_big_endian(std::string& out, std::uint32_t number) {
   append_little_endian(out, std::byteswap(number));
 }
 
-std::uint32_t load_big_endian(const char* bytes) {
-  return std::byteswap(load_little_endian<std::uint32_t>(bytes));
+std::uint32_t load_big_endian(std::string_view bytes) {
+  return std::byteswap(load_little_endian<std::uint32_t>(&bytes[0]));
 }
 
 }  // namespace
@@ -56,12 +56,12 @@ EncodedVectors encode_vectors(std::span<const DeletionVector> vectors) {
 }
 
 Positions decode_vector(std::string_view blob) {
-  if (blob.size() < 3 * word_bytes || load_big_endian(blob.data()) != blob.size() - (2 * word_bytes)) {
+  if (blob.size() < 3 * word_bytes || load_big_endian(blob) != blob.size() - (2 * word_bytes)) {
     bad_input("the deletion vector is damaged: its length is not what the manifest says");
   }
   const std::string_view body = blob.substr(word_bytes, blob.size() - (2 * word_bytes));
   if (!body.starts_with(vector_magic)) bad_input("the deletion vector is damaged: its magic number is wrong");
-  if (load_big_endian(blob.data() + blob.size() - word_bytes) != crc32_of(body)) {
+  if (load_big_endian(blob.substr(blob.size() - word_bytes)) != crc32_of(body)) {
     bad_input("the deletion vector is damaged: its checksum is wrong");
   }
   return Positions::from_portable(body.substr(word_bytes));

@@ -45,15 +45,16 @@ ArrowType bytes_type(const Node& node) {
   return is_uuid ? arrow::extension::uuid() : arrow::fixed_size_binary(node.size);
 }
 
-/// The node whose children are a collection's element, or its key and value.
-const Node& item_holder(const Node& collection) {
+/// A collection's element, or its key and value.
+const std::vector<Node>& item_parts(const Node& collection) {
   const Node& item = collection.children[0];
   const bool is_pair = item.kind == Kind::record && item.children.size() == 2 && item.null_branch < 0;
-  return collection.kind == Kind::array && is_pair && collection.logical_type == "map" ? item : collection;
+  return collection.kind == Kind::array && is_pair && collection.logical_type == "map" ? item.children
+                                                                                       : collection.children;
 }
 
 ArrowType collection_type(const Node& node) {
-  const std::vector<Node>& parts = item_holder(node).children;
+  const std::vector<Node>& parts = item_parts(node);
   if (parts.size() == 1) return arrow::list(field_of(parts[0]));
   return std::make_shared<arrow::MapType>(field_of(parts[0])->WithNullable(false), field_of(parts[1]));
 }
@@ -108,8 +109,8 @@ void add_stored_bytes(ColumnBuilder& out, const Node& node, std::string_view byt
 
 void read_value(avro::Decoder& in, const Node& node, ColumnBuilder& out);
 
-void read_children(avro::Decoder& in, const Node& node, ColumnBuilder& out) {
-  for (std::size_t i = 0; i < node.children.size(); ++i) read_value(in, node.children[i], out.child(i));
+void read_children(avro::Decoder& in, const std::vector<Node>& children, ColumnBuilder& out) {
+  for (std::size_t i = 0; i < children.size(); ++i) read_value(in, children[i], out.child(i));
 }
 
 void read_value(avro::Decoder& in, const Node& node, ColumnBuilder& out) {
@@ -124,10 +125,10 @@ void read_value(avro::Decoder& in, const Node& node, ColumnBuilder& out) {
     case Kind::enumeration: out.add_bytes(node.symbols[in.read_index(node.symbols.size())]); break;
     case Kind::bytes: add_stored_bytes(out, node, in.read_bytes()); break;
     case Kind::fixed: add_stored_bytes(out, node, in.read_fixed(node.size)); break;
-    case Kind::record: read_children(in, node, out); out.end_value(); break;
+    case Kind::record: read_children(in, node.children, out); out.end_value(); break;
     case Kind::array:
     case Kind::map:
-      in.read_items([&, holder = &item_holder(node)] { read_children(in, *holder, out); });
+      in.read_items([&, parts = &item_parts(node)] { read_children(in, *parts, out); });
       out.end_items();
       break;
     default: out.add_null();
