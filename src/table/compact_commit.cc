@@ -62,6 +62,17 @@ std::optional<plan::FileTask> if_changed(const plan::FileTask& read, plan::FileT
   return same ? std::nullopt : std::optional(std::move(now));
 }
 
+std::vector<std::int64_t> deleted_within(const Positions& deleted, const Move& move) {
+  const std::int64_t end = move.from_position + move.rows;
+  // Asking for a range costs as much as about this many single look-ups.
+  if (move.rows > 64) return deleted.to_vector(move.from_position, end);
+  std::vector<std::int64_t> positions;
+  for (std::int64_t position = move.from_position; position < end; ++position) {
+    if (deleted.contains(position)) positions.push_back(position);
+  }
+  return positions;
+}
+
 /// Adds to `carried` the outputs' rows that have been deleted from the inputs, or says why the rewrite is
 /// of no use any more.
 std::optional<std::string> carry_deletes(const Branch& branch, const Rewrite& rewrite,
@@ -90,9 +101,7 @@ std::optional<std::string> carry_deletes(const Branch& branch, const Rewrite& re
     const int index = changed_index[move.from_file];
     if (index < 0) return;
     live_in_outputs[index] += move.rows;
-    if (move.rows == 1 && !deleted[index].contains(move.from_position)) return;
-    for (const std::int64_t position :
-         deleted[index].to_vector(move.from_position, move.from_position + move.rows)) {
+    for (const std::int64_t position : deleted_within(deleted[index], move)) {
       in_outputs[move.to_file].add(move.to_position + position - move.from_position);
       --live_in_outputs[index];
     }

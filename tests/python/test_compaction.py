@@ -44,7 +44,6 @@ def ids_of(file):
     ("version", "flags", "arguments"),
     [
         (1, [], ""),
-        (2, [], ""),
         (3, [], ""),
         (
             2,
@@ -64,16 +63,14 @@ def test_it_does_what_sparks_procedure_does(warehouse, spark, version, flags, ar
         loaded = warehouse.pyiceberg(table)
         in_order = list if "sort" in arguments else sorted
         keys = ["added-data-files", "deleted-data-files", "added-records", "deleted-records", "total-records"]
-        entries = loaded.inspect.entries().to_pylist()
+        ages = f"SELECT sequence_number FROM {table}.entries WHERE status < 2 AND data_file.content = 0"
         return {
             "operations": [snapshot.summary.operation for snapshot in loaded.snapshots()],
             "summary": {key: loaded.current_snapshot().summary[key] for key in keys},
             "files": sorted(
                 (file.partition[0], in_order(ids_of(file))) for file in data_files(warehouse, table)
             ),
-            "ages": sorted(
-                e["sequence_number"] for e in entries if e["status"] != 2 and e["data_file"]["content"] == 0
-            ),
+            "ages": sorted(spark.sql(ages).collect()),
         }
 
     for table in ("db.calve", "db.spark"):

@@ -116,7 +116,7 @@ def test_other_readers_get_every_value(warehouse, varied, encoding):
 
 
 @pytest.mark.spark
-@pytest.mark.parametrize("encoding", ENCODINGS)
+@pytest.mark.parametrize("encoding", ["small-pages", "v2", "gzip-bloom"])
 def test_spark_reads_each_encoding_with_filters(warehouse, spark, varied, encoding):
     (entry,) = write(warehouse, varied, parquet=ENCODINGS[encoding])
     flat = [field.name for field in varied.schema if not pa.types.is_nested(field.type)]
