@@ -7,21 +7,29 @@ from differential.twins import Twins
 pytestmark = pytest.mark.spark
 
 
-def cases(quick_seed, quick_steps, deep_seeds):
-    quick = [pytest.param(version, quick_seed, quick_steps, id=f"v{version}") for version in (1, 2, 3)]
-    deep = [
-        pytest.param(1 + seed % 3, seed, 40, id=f"seed{seed}", marks=pytest.mark.deep) for seed in deep_seeds
-    ]
+# Each is a format version, a seed and a number of steps. Together they have every kind of operation.
+QUICK = [(1, 0, 24), (2, 0, 24), (3, 0, 24), (2, 508, 14)]
+QUICK_TURNS = [(1, 1, 14), (2, 1, 14), (3, 1, 14)]
+
+
+def cases(quick, deep_seeds):
+    deep = [pytest.param(1 + seed % 3, seed, 40, marks=pytest.mark.deep) for seed in deep_seeds]
     return pytest.mark.parametrize(("version", "seed", "steps"), quick + deep)
+
+
+def with_filters(history, steps):
+    """Each step, and a filter to read by afterwards. A tag may lack the columns that one would name."""
+    for step in history.steps(steps):
+        yield step, None if step.ref in history.tags else history.filter()
 
 
 def play(history, steps, twins, engine_of):
     rows_compared = 0
-    for number, step in enumerate(history.steps(steps)):
+    for number, (step, where) in enumerate(with_filters(history, steps)):
         engine = engine_of(number)
         print(number, engine, step.calve)
         twins.run(step, engine)
-        rows_compared += twins.check_reads(step.ref, None if step.ref in history.tags else history.filter())
+        rows_compared += twins.check_reads(step.ref, where)
         if history.table.version == 3:
             twins.check_lineage(step)
     for ref in [*history.branches, *history.tags]:
@@ -29,16 +37,19 @@ def play(history, steps, twins, engine_of):
     assert rows_compared > steps
 
 
-@cases(0, 24, range(100, 124))
+@cases(QUICK, range(100, 124))
 def test_calve_does_what_spark_does(warehouse, spark, version, seed, steps):
     play(History(seed, version), steps, Twins(warehouse, spark), lambda _: "calve")
 
 
-@cases(1, 14, range(200, 212))
+@cases(QUICK_TURNS, range(200, 212))
 def test_taking_turns_on_one_table(warehouse, spark, version, seed, steps):
-    play(
-        History(seed, version),
-        steps,
-        Twins(warehouse, spark),
-        lambda n: ("calve", "spark")[(n + version) % 2],
-    )
+    engines = ("calve", "spark")
+    play(History(seed, version), steps, Twins(warehouse, spark), lambda n: engines[(n + version) % 2])
+
+
+def test_the_quick_histories_have_every_kind_of_operation():
+    def kinds(runs):
+        return {step.kind for version, seed, n in runs for step, _ in with_filters(History(seed, version), n)}
+
+    assert kinds(QUICK) == kinds((2, seed, 40) for seed in range(20))

@@ -82,7 +82,7 @@ void drop_partition_field(Tokens& tokens, Draft& draft) {
 void replace_partition_field(Tokens& tokens, Draft& draft) {
   PartitionFields& fields = draft.partition_fields;
   const auto found = read_existing_field(tokens, draft);
-  const PartitionField old = *found;
+  const PartitionField old = std::move(*found);
   const auto position = static_cast<std::size_t>(found - fields.begin());
   fields.erase(found);
   tokens.expect("with");
