@@ -11,6 +11,7 @@ dependencies:
   - libarrow=25.0
   - libarrow-compute=25.0
   - libparquet=25.0
+  - orc=2.3
   - simdjson=4.6
   - nlohmann_json=3.12
   - croaring=4.7
@@ -22,4 +23,14 @@ dependencies:
   - zlib=1.3
   - zstd=1.5
   - snappy=1.2
+  - aws-sdk-cpp=1.11
+  - libcurl=8.23
+  - openssl=3.6
+  - libthrift=0.22
+  - libboost-headers=1.91
+  - libpq=18.6
+  - librdkafka=2.14
+  - mariadb-connector-c=3.4
+  - libiconv=1.18
+  - prometheus-cpp=1.3
   - gtest=1.18
