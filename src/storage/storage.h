@@ -20,6 +20,8 @@ class InputFile {
   [[nodiscard]] virtual std::int64_t size() const = 0;
   /// Fills `out`, or throws.
   virtual void read_at(std::int64_t offset, std::span<char> out) const = 0;
+  /// Whether each read costs a round trip, so that few large ones are better than many small.
+  [[nodiscard]] virtual bool is_remote() const { return false; }
 };
 
 /// For one thread at a time. One that is destroyed unclosed removes what it wrote.
