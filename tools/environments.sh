@@ -100,22 +100,36 @@ use_python_environment() {
     --requirement tools/python-requirements.txt || die "cannot install tools/python-requirements.txt"
 }
 
-fetch_jars() {
-  local artifact system_certificates=/etc/ssl/certs/java/cacerts
+# maven GOAL ARGUMENT…: a goal of Maven's dependency plugin.
+maven() {
+  local system_certificates=/etc/ssl/certs/java/cacerts options=${MAVEN_OPTS:-}
   # Behind a company's proxy, only the machine's own store has the right certificate.
-  if [[ -r $system_certificates ]]; then
-    export MAVEN_OPTS="-Djavax.net.ssl.trustStore=$system_certificates ${MAVEN_OPTS:-}"
-  fi
+  [[ -r $system_certificates ]] && options="-Djavax.net.ssl.trustStore=$system_certificates $options"
+  MAVEN_OPTS="-XX:TieredStopAtLevel=1 $options" mvn --quiet --batch-mode \
+    "org.apache.maven.plugins:maven-dependency-plugin:3.8.1:$1" "${@:2}" </dev/null
+}
+
+fetch_jars() {
+  local artifact
   while read -r artifact; do
-    mvn --quiet --batch-mode org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy \
-      -Dartifact="$artifact" -DoutputDirectory="$2" </dev/null || return
+    maven copy -Dartifact="$artifact" -DoutputDirectory="$2" || return
   done <"$1"
+}
+
+# use_maven_project NAME POM: leaves in $prefix the folder of the jars that the project needs to run.
+use_maven_project() {
+  prefix=$CALVE_CACHE/jars/$1-$(digest "$2")
+  once "$prefix.ready" maven copy-dependencies --file "$2" -DincludeScope=runtime \
+    -DoutputDirectory="$prefix" || die "cannot fetch the jars of $1"
 }
 
 use_spark_environment() {
   use_python_environment
   once "$prefix.spark" python -m pip install --quiet --root-user-action ignore \
     --requirement tools/spark-requirements.txt || die "cannot install tools/spark-requirements.txt"
+  once "$prefix.services-$(digest tools/service-requirements.txt)" python -m pip install --quiet \
+    --root-user-action ignore --requirement tools/service-requirements.txt ||
+    die "cannot install tools/service-requirements.txt"
   use_conda_environment java tools/java-environment.yml
   export JAVA_HOME=$prefix/lib/jvm
   CALVE_SPARK_JARS=$CALVE_CACHE/jars/spark-$(digest tools/spark-jars.txt)

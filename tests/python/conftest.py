@@ -4,6 +4,8 @@ from pathlib import Path
 import pytest
 from engines import Warehouse, start_spark
 
+pytest_plugins = []
+
 # Tiny queries are over before optimising, or generating code for them, pays.
 FOR_TINY_QUERIES = {
     "spark.driver.extraJavaOptions": "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=240m",
