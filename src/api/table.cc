@@ -12,6 +12,7 @@
 #include "table/refs.h"
 #include "table/row_changes.h"
 #include "table/tasks.h"
+#include "input/merging.h"
 #include "table/write.h"
 
 namespace calve {
@@ -23,8 +24,10 @@ WriteResult api::write(commit::OpenTable& table, input::Source& source, const Wr
   const bool own_transaction = options.merge_schema && !table.in_transaction();
   if (own_transaction) table.begin();
   try {
-    if (options.merge_schema)
-      table::merge_schema(table, source.infer_schema(table.view().metadata->format_version));
+    if (options.merge_schema) {
+      const MetadataPtr base = table.view().metadata;
+      table::merge_schema(table, input::infer_for_merging(source, base->schema(), base->format_version));
+    }
     const WriteResult result = (options.mode == WriteMode::upsert ? ingest::upsert : table::write)(
         table, source, options, resources);
     if (own_transaction && result.skipped) table.abort_transaction();
