@@ -1,0 +1,28 @@
+// What other modules need of AWS, without the SDK's types.
+#pragma once
+
+#include <functional>
+#include <string>
+
+#include "storage/storage.h"
+
+namespace calve::storage {
+
+struct AwsCredentials {
+  std::string access_key;
+  std::string secret_key;
+  std::string session_token;
+};
+
+/// The keys among the `s3.*` or `client.*` properties, or else AWS's default chain. The function yields
+/// credentials that are valid now, or throws; it is thread-safe, and cheap after the first call.
+[[nodiscard]] std::function<AwsCredentials()> aws_credentials(const Properties& properties);
+
+/// From the properties, the environment or AWS's configuration file; empty if none of them has one.
+[[nodiscard]] std::string aws_region(const Properties& properties);
+
+/// For credentials that a catalog vends. `current` is called before each request, from any thread, and the
+/// credentials among its properties replace those of `properties`. It must be cheap, and may throw.
+[[nodiscard]] StoragePtr open_storage(const Properties& properties, std::function<Properties()> current);
+
+}  // namespace calve::storage
