@@ -26,7 +26,7 @@ class Context:
 
     def cached(self, name: str, make: Callable[[Path], object]) -> Path:
         """The folder `name`, which `make` fills the first time."""
-        folder = self.data / name
+        folder = self.data / name.replace("=", "-")  # Engines take name=value for a column.
         if not folder.exists():
             self.data.mkdir(parents=True, exist_ok=True)
             partial = Path(tempfile.mkdtemp(dir=self.data, prefix=".partial-"))
