@@ -8,3 +8,4 @@ endforeach()
 # Used as a header, with XXH_INLINE_ALL.
 find_path(XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
 find_library(ORC_LIBRARY orc REQUIRED)
+find_library(CURL_LIBRARY curl REQUIRED)

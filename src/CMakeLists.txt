@@ -9,7 +9,7 @@ function(calve_module name)
   target_include_directories(calve_${name} PUBLIC ${PROJECT_SOURCE_DIR}/include ${CMAKE_CURRENT_SOURCE_DIR})
 endfunction()
 
-calve_module(base LIBRARIES Threads::Threads ZLIB::ZLIB zstd::libzstd_shared Snappy::snappy)
+calve_module(base LIBRARIES Threads::Threads ZLIB::ZLIB zstd::libzstd_shared Snappy::snappy ${CURL_LIBRARY})
 calve_module(model USES base LIBRARIES roaring::roaring)
 calve_module(codec USES model LIBRARIES nlohmann_json::nlohmann_json simdjson::simdjson)
 calve_module(storage USES base)
