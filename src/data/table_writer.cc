@@ -27,6 +27,9 @@ constexpr std::int64_t mebibyte = 1 << 20;
 constexpr std::int32_t not_deferred = -1;
 constexpr std::size_t many_files = 1000;
 
+/// The entries of many files, and their commit, take memory on threads that cannot reuse what others freed.
+void release_freed_memory() { ::malloc_trim(0); }
+
 /// Where the rows of one partition and lane go.
 struct Route {
   OpenFiles::Series* series = nullptr;
@@ -173,6 +176,7 @@ void TableWriter::State::write_deferred() {
   sorter->finish([&](std::int32_t group, Batch rows) {
     if (group != current) {
       if (series != nullptr) files.close(*series);
+      if (group % many_files == 0 && deferred.size() >= many_files) release_freed_memory();
       series = &files.open(*deferred[group]);
       current = group;
     }
@@ -211,8 +215,7 @@ std::vector<ContentFile> TableWriter::finish() {
   state_->resources.check_stop();
   if (state_->sorter) state_->write_deferred();
   std::vector<ContentFile> files = state_->files.finish();
-  // Committing many files takes memory on this thread, which cannot reuse what the pool's threads have freed.
-  if (files.size() >= many_files) ::malloc_trim(0);
+  if (files.size() >= many_files) release_freed_memory();
   return files;
 }
 
