@@ -79,7 +79,7 @@ std::int64_t print_rows(Rows rows, std::string_view format, std::ostream& out) {
     return batch ? data::conform(batch, text.schema, "the rows", count - batch->num_rows()) : nullptr;
   };
   const api::TextSink sink = [&](std::string_view bytes) {
-    if (!out.write(bytes.data(), std::ssize(bytes))) fail(write_failure);
+    if (!(out << bytes)) fail(write_failure);
   };
   if (format == "table") {
     api::print_table(text, sink);

@@ -43,7 +43,8 @@ def test_includes_follow_the_module_order():
 
 
 def test_the_check_catches_each_kind_of_violation():
-    text = '#include "data/batch.h"\n#include <arrow/type.h>\n#include <nlohmann/json.hpp>\n#include "base/text.h"'
+    headers = ['"data/batch.h"', "<arrow/type.h>", "<nlohmann/json.hpp>", '"base/text.h"']
+    text = "\n".join(f"#include {header}" for header in headers)
     assert len(list(violations("commit/change.h", text, documented_uses()))) == 3
     assert len(list(violations("cli/main.cc", text, documented_uses()))) == 3
 
