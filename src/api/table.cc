@@ -3,6 +3,7 @@
 #include "api/rows_bridge.h"
 #include "api/table_state.h"
 #include "ingest/upserter.h"
+#include "input/merging.h"
 #include "model/ddl.h"
 #include "table/alter.h"
 #include "table/cleanup.h"
@@ -12,7 +13,6 @@
 #include "table/refs.h"
 #include "table/row_changes.h"
 #include "table/tasks.h"
-#include "input/merging.h"
 #include "table/write.h"
 
 namespace calve {
