@@ -1,17 +1,11 @@
 """Checks the format and runs the linters and the type checker, on all files or on those named."""
 
 import argparse
-import hashlib
-import json
-import os
-import shlex
 import subprocess
 import sys
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-BUILD = Path("build/release")
-CACHE = Path(os.environ["CALVE_CACHE"]) / "lint"
+from tidy import BUILD, tidy_all
 
 
 def passes(command: list[str], files: list[str]) -> bool:
@@ -21,65 +15,6 @@ def passes(command: list[str], files: list[str]) -> bool:
 def project_files() -> list[str]:
     command = ["git", "ls-files", "--cached", "--others", "--exclude-standard"]
     return [name for name in subprocess.check_output(command, text=True).splitlines() if Path(name).is_file()]
-
-
-def with_includes(source: Path, found: set[Path]) -> set[Path]:
-    """The file and the project's headers that it reaches. The environment's name pins all others."""
-    if source not in found:
-        found.add(source)
-        for line in source.read_text().splitlines():
-            if line.startswith('#include "'):
-                for root in (source.parent, "include", "src", "tests"):
-                    if (header := Path(root, line.split('"')[1])).is_file():
-                        with_includes(header, found)
-    return found
-
-
-def tidy(source: str, compile_command: str) -> bool:
-    """clang-tidy, unless it has passed on the very same input."""
-    compiler, *flags = shlex.split(compile_command)
-    flags = flags[: flags.index("-o")]
-    inputs = [
-        Path(".clang-tidy"),
-        Path("tools/lint-environment.yml"),
-        *sorted(with_includes(Path(source), set())),
-    ]
-    digest = hashlib.sha256(compile_command.replace(os.getcwd(), "").encode())
-    for path in inputs:
-        digest.update(path.read_bytes())
-    stamp = CACHE / "clang-tidy" / digest.hexdigest()
-    if stamp.exists():
-        return True
-
-    prefix = Path(compiler).parent.parent
-    (gcc,) = prefix.glob("lib/gcc/*/[0-9]*")
-    toolchain = [f"--gcc-install-dir={gcc}", f"--sysroot={prefix / gcc.parent.name / 'sysroot'}"]
-    # Warnings are the compiler's to give.
-    command = [
-        "clang-tidy",
-        "--quiet",
-        source,
-        "--",
-        *flags,
-        *toolchain,
-        "-isystem",
-        f"{prefix}/include",
-        "-w",
-    ]
-    done = subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
-    if done.returncode != 0:
-        print(done.stdout, flush=True)
-        return False
-    stamp.parent.mkdir(parents=True, exist_ok=True)
-    stamp.touch()
-    return True
-
-
-def tidy_all(sources: list[str]) -> bool:
-    entries = json.loads((BUILD / "compile_commands.json").read_text())
-    commands = {Path(entry["file"]).resolve(): entry["command"] for entry in entries}
-    with ThreadPoolExecutor(int(os.environ.get("CALVE_JOBS", len(os.sched_getaffinity(0))))) as pool:
-        return all(list(pool.map(lambda source: tidy(source, commands[Path(source).resolve()]), sources)))
 
 
 def main() -> int:
