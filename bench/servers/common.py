@@ -28,9 +28,10 @@ def _set_up(script: str, *arguments: Argument) -> Path:
 
 
 @cache
-def conda_environment(name: str) -> Path:
-    """The folder of what tools/NAME-environment.yml lists."""
-    return _set_up('use_conda_environment "$1" "tools/$1-environment.yml"', name)
+def conda_environment(name: str, cache: Path | None = None) -> Path:
+    """The folder of what tools/NAME-environment.yml lists. `cache` is in place of `CALVE_CACHE`."""
+    script = 'CALVE_CACHE=${2:-$CALVE_CACHE} use_conda_environment "$1" "tools/$1-environment.yml"'
+    return _set_up(script, name, cache or "")
 
 
 @cache

@@ -3,6 +3,7 @@
 import contextlib
 import http.client
 import socket
+import ssl
 import threading
 import time
 from collections.abc import Callable, Mapping
@@ -36,6 +37,7 @@ class Fault:
     status: int = 0  # Replies with this and the next two, in place of the server's reply.
     body: bytes = b""
     headers: Mapping[str, str] = field(default_factory=dict)
+    edit: Callable[[Request, bytes], bytes] | None = None  # Rewrites the body of the reply.
 
 
 @dataclass
@@ -49,7 +51,7 @@ class Rule:
 class Proxy:
     """As a context manager, it serves at `url`. The `Host` header passes as it is, so signatures hold."""
 
-    def __init__(self, target_port: int, delay_s: float = 0) -> None:
+    def __init__(self, target_port: int, delay_s: float = 0, tls: ssl.SSLContext | None = None) -> None:
         self.target_port = target_port
         self.delay_s = delay_s  # Added to every request.
         self.requests: list[Request] = []
@@ -58,7 +60,9 @@ class Proxy:
         self._server = _Listener(("127.0.0.1", 0), _Relay)
         self._server.proxy = self
         self.port = self._server.server_port
-        self.url = f"http://127.0.0.1:{self.port}"
+        self.url = f"{'https' if tls else 'http'}://127.0.0.1:{self.port}"
+        if tls:
+            self._server.socket = tls.wrap_socket(self._server.socket, server_side=True)
 
     def inject(self, fault: Fault, when: Callable[[Request], object], times: float = 1) -> Rule:
         """Applies to the next `times` requests that match. The first rule that matches wins."""
@@ -152,6 +156,8 @@ class _Relay(BaseHTTPRequestHandler):
         request.ended = time.monotonic()
         if fault.status:
             headers, body = list(fault.headers.items()), fault.body
+        if fault.edit:
+            body = fault.edit(request, body)
         status = fault.status or request.status
         self.close_connection |= fault.drop or fault.cut or not status
         if fault.drop or not status:

@@ -45,8 +45,12 @@ void declare(CLI::App& parser, const Command& command) {
 void collect(const CLI::App& parser, const Options& options, Arguments& into) {
   for (const Option& option : options) {
     const std::string name = option.name.substr(option.name.find(',') + 1);
-    if (const CLI::Option* parsed = parser.get_option(name); parsed->count() > 0)
-      into.given[name] = parsed->results();
+    const std::vector<std::string>& values = parser.get_option(name)->results();
+    if (values.empty()) continue;
+    // A repeated global option may stand both before the command and after it.
+    std::vector<std::string>& all = into.given[name];
+    if (option.count != Option::any) all.clear();
+    all.insert(all.end(), values.begin(), values.end());
   }
 }
 

@@ -8,15 +8,26 @@
 namespace calve::cli {
 
 Options global_options() {
-  return {{"--warehouse", "LOCATION", "Where tables are kept (default: ./warehouse)"},
-          {"--catalog", "URI", "sqlite:///FILE or hadoop:LOCATION (default: WAREHOUSE/catalog.db)"},
-          {"--json", "", "Print the result as one JSON object"},
-          {"-q,--quiet", "", "Show no progress and no notices"}};
+  return {
+      {"--warehouse", "LOCATION", "Where tables are kept (default: ./warehouse)"},
+      {"--catalog", "URI_OR_NAME",
+       "sqlite:///FILE, postgresql://…, hadoop:LOCATION, thrift://…, http(s)://…, or a name from calve.yaml "
+       "or "
+       ".pyiceberg.yaml (default: WAREHOUSE/catalog.db)"},
+      {"--catalog-property", "KEY=VALUE", "A catalog or storage property, such as s3.endpoint", Option::any},
+      {"--json", "", "Print the result as one JSON object"},
+      {"-q,--quiet", "", "Show no progress and no notices"}};
 }
 
 Catalog Session::catalog() const {
   if (transaction_) bad_usage("a transaction takes only commands that work on its table");
-  return Catalog({.warehouse = globals_.text("--warehouse"), .catalog = globals_.text("--catalog")});
+  return Catalog(catalog_options());
+}
+
+CatalogOptions Session::catalog_options() const {
+  return {.warehouse = globals_.text("--warehouse"),
+          .catalog = globals_.text("--catalog"),
+          .properties = globals_.pairs("--catalog-property")};
 }
 
 Table& Session::table(const Arguments& arguments) {

@@ -41,6 +41,8 @@ class Session {
   void commit();
 
  private:
+  [[nodiscard]] CatalogOptions catalog_options() const;
+
   struct Transaction {
     std::string table;
     std::vector<JsonObject> results;
