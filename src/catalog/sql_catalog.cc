@@ -334,8 +334,7 @@ class SqlCatalog final : public Catalog {
     std::string folder = warehouse_;
     for (const std::string& part : name.name_space) folder = storage::join_path(folder, folder_name(part));
     folder = text_property(namespace_properties(name.name_space).value_or(Properties()), "location", folder);
-    const std::string location =
-        storage::join_path(storage::absolute_location(folder), folder_name(name.name));
+    std::string location = storage::join_path(storage::absolute_location(folder), folder_name(name.name));
 
     const std::string ours = storage::parse_uri(location).path + '/';
     for (const Sqlite::Row& row :

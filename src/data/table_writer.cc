@@ -205,7 +205,7 @@ void TableWriter::write(Batch batch, int lane) {
   const std::int64_t step = (rows / ((weight / most_bytes) + 1)) + 1;
   for (std::int64_t first = 0; first < rows; first += step) {
     state_->resources.check_stop();
-    const Batch slice = step > rows ? std::move(batch) : batch->Slice(first, step);
+    const Batch slice = step > rows ? std::exchange(batch, nullptr) : batch->Slice(first, step);
     state_->distribute(slice, used_bytes(*slice), lane);
     state_->keep_within_budget();
   }

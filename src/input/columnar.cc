@@ -147,7 +147,9 @@ TypedRows rows_of(std::shared_ptr<data::FileReader> reader) {
 }
 
 TypedRows rows_of(std::shared_ptr<arrow::RecordBatchReader> reader, std::string name) {
-  return rows_of_batches(reader->schema(), [reader] { return reader->Next(); }, std::move(name), false);
+  const std::shared_ptr<arrow::Schema> schema = reader->schema();
+  return rows_of_batches(
+      schema, [reader = std::move(reader)] { return reader->Next(); }, std::move(name), false);
 }
 
 TypedRows rows_of_ipc(std::shared_ptr<storage::InputFile> file, const std::string& name) {

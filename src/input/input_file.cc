@@ -24,7 +24,7 @@ std::string format_named(std::string_view word) {
   if (name == "jsonl" || name == "ndjson" || name == "geojsonl") return "json";
   if (name == "feather" || name == "ipc" || name == "arrows") return "arrow";
   for (const char* known : {"csv", "tsv", "json", "debezium-json", "parquet", "arrow", "orc", "avro"}) {
-    if (name == known) return name;
+    if (name == known) return known;
   }
   return "";
 }

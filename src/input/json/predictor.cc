@@ -50,7 +50,10 @@ class Predictor::State {
 
   const char* put_record(std::int64_t row, const char* at) {
     // After a run of misses it tries only now and then.
-    if (*at != '{' || (misses_ > 16 && ++misses_ % 64 != 0)) return nullptr;
+    if (*at != '{') return nullptr;
+    if (misses_ > 16) {
+      if (++misses_ % 64 != 0) return nullptr;
+    }
     const char* end = nullptr;
     try {
       end = put_object(root_, rows_.root(), row, at + 1, 0);
@@ -94,7 +97,9 @@ class Predictor::State {
       if (!is_first && *end++ != ',') return nullptr;
       const char* name = skip_spaces(end);
       const char* name_end = *name++ == '"' ? plain_string_end(name) : nullptr;
-      if (name_end == nullptr || *(end = skip_spaces(name_end + 1)) != ':') return nullptr;
+      if (name_end == nullptr) return nullptr;
+      end = skip_spaces(name_end + 1);
+      if (*end != ':') return nullptr;
       step.next = find_place(parent, {name, name_end});
       if (step.next == nullptr) return nullptr;
       end = skip_spaces(end + 1);

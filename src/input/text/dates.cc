@@ -59,11 +59,12 @@ class DateScanner {
     for (std::size_t at = 0; at < format.size(); ++at) {
       if (format[at] == ' ') {
         while (text_.starts_with(' ')) text_.remove_prefix(1);
-      } else if (format[at] != '%' || format[++at] == '%') {
-        if (!word(format.substr(at, 1))) return false;
-      } else if (!directive(format[at])) {
-        return false;
+        continue;
       }
+      const bool follows_percent = format[at] == '%';
+      if (follows_percent) ++at;
+      if (!(follows_percent && format[at] != '%' ? directive(format[at]) : word(format.substr(at, 1))))
+        return false;
     }
     return true;
   }
@@ -174,7 +175,8 @@ class DateScanner {
 
 bool has_directive(std::string_view format, std::string_view letters) {
   for (std::size_t at = 0; at + 1 < format.size(); ++at) {
-    if (format[at] == '%' && letters.contains(format[++at])) return true;
+    if (format[at] != '%') continue;
+    if (letters.contains(format[++at])) return true;
   }
   return false;
 }
@@ -194,7 +196,8 @@ std::optional<DateTime> parse_by_format(std::string_view text, std::string_view 
   if (DateScanner whole(text); whole.take(format) && whole.at_end()) return whole.result();
   std::size_t date_end = 0;
   for (std::size_t at = 0; at + 1 < format.size(); ++at) {
-    if (format[at] == '%' && date_directives.contains(format[++at])) date_end = at + 1;
+    if (format[at] != '%') continue;
+    if (date_directives.contains(format[++at])) date_end = at + 1;
   }
   DateScanner date(text);
   return date.take(format.substr(0, date_end)) ? finish(date) : std::nullopt;
