@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "catalog/metadata_files.h"
 #include "storage/location.h"
+#include "storage/remote.h"
 
 namespace calve::catalog {
 namespace {
@@ -56,10 +57,15 @@ std::vector<HadoopTable::Version> HadoopTable::list_versions() const {
 
 /// Under each of its spellings, in the order in which Java tries them.
 std::vector<HadoopTable::Version> HadoopTable::find(std::int64_t number) const {
+  std::optional<std::vector<std::string>> listed;
+  if (storage::is_object_store(location_))
+    listed = storage_->list_names(location_ + "/metadata", cat('v', number, '.'));
   std::vector<Version> found;
   for (const std::string_view suffix : {".metadata.json", ".gz.metadata.json", ".metadata.json.gz"}) {
-    std::string path = path_of(cat('v', number, suffix));
-    if (storage_->stat(path)) found.push_back({number, std::move(path)});
+    const std::string name = cat('v', number, suffix);
+    if (listed ? std::ranges::contains(*listed, name) : storage_->stat(path_of(name)).has_value()) {
+      found.push_back({number, path_of(name)});
+    }
   }
   return found;
 }
@@ -159,6 +165,9 @@ CommitResult HadoopTable::commit(const LoadedTable& base, MetadataPtr next) cons
     is_created = storage_->create_if_absent(written.metadata_location, bytes);
     if (is_created) result.outcome = confirm(base, written, number);
   } catch (const std::exception& error) {
+    const auto* refusal = dynamic_cast<const Error*>(&error);
+    if (!is_created && refusal != nullptr && refusal->code() == ErrorCode::bad_input)
+      throw;  // Nothing was sent.
     result = {.outcome = Outcome::unknown, .reason = error.what()};
     // A local call that has returned cannot land later.
     bool is_absent = false;

@@ -8,6 +8,7 @@
 #include "codec/manifest.h"
 #include "model/properties.h"
 #include "plan/decode.h"
+#include "plan/prefetch.h"
 #include "storage/location.h"
 
 namespace calve::commit {
@@ -130,6 +131,9 @@ std::vector<ManifestFile> merge_manifests(Attempt& attempt, std::int64_t snapsho
   std::vector<std::string> superseded;
   for (const auto& [kind, small] : groups) {
     const std::size_t count = run_to_merge(manifests, small, min_count);
+    std::vector<const ManifestFile*> run;
+    for (std::size_t i = count; i-- > 0;) run.push_back(&manifests[small[i]]);
+    const storage::Prefetch ahead = plan::prefetch_manifests(attempt.table, run);
     for (std::size_t i = count; i-- > 0;) {
       const ManifestFile& manifest = manifests[small[i]];
       writer.add_all(manifest);

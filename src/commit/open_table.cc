@@ -8,6 +8,8 @@
 #include "base/text.h"
 #include "commit/retry.h"
 #include "commit/submit.h"
+#include "storage/location.h"
+#include "storage/overlap.h"
 
 namespace calve::commit {
 namespace {
@@ -17,6 +19,10 @@ using catalog::Outcome;
 
 /// How often a step is run again because it failed to read a version of the table that was outdated.
 constexpr int max_stale_reads = 20;
+
+/// See `expect_no_rivals`.
+constexpr std::int64_t fresh_ms = 2'000;
+constexpr std::int64_t wary_ms = 30'000;
 
 /// Steps, and what their latest run gave. Destroying it removes all their files.
 class Draft {
@@ -144,10 +150,25 @@ struct OpenTable::State {
   catalog::TableName name;
   LoadedTable loaded;
   std::shared_ptr<plan::ManifestCache> cache = plan::make_manifest_cache();
+  std::shared_ptr<storage::Transfers> transfers = storage::make_transfers();
   bool is_new = false;  ///< `loaded` is only staged.
   std::unique_ptr<Draft> transaction;
+  bool expects_no_rivals = false;
+  std::int64_t fresh_until_ms = 0;
+  std::int64_t wary_until_ms = 0;
 
-  [[nodiscard]] plan::TableView view() const { return {loaded.metadata, loaded.storage, cache}; }
+  [[nodiscard]] bool is_remote() const { return !storage::local_path(loaded.metadata->location); }
+
+  [[nodiscard]] plan::TableView view() const {
+    return {loaded.metadata, is_remote() ? storage::overlapped(loaded.storage, transfers) : loaded.storage,
+            cache};
+  }
+
+  [[nodiscard]] bool is_presumed_current() const {
+    const std::int64_t now = steady_ms();
+    return expects_no_rivals && now < fresh_until_ms && now >= wary_until_ms && is_remote();
+  }
+
   [[nodiscard]] std::string quoted_name() const { return quote(to_string(name)); }
 
   void check_writable() const {
@@ -166,6 +187,8 @@ struct OpenTable::State {
     const bool moved = newest.metadata_location != loaded.metadata_location ||
                        newest.metadata->last_updated_ms != loaded.metadata->last_updated_ms;
     loaded = std::move(newest);
+    fresh_until_ms = steady_ms() + fresh_ms;
+    if (moved) wary_until_ms = steady_ms() + wary_ms;
     return moved;
   }
 
@@ -194,6 +217,7 @@ struct OpenTable::State {
   }
 
   catalog::CommitResult send(const Draft& draft) {
+    storage::settle(*transfers);
     if (!is_new) return submit(*catalog, name, loaded, draft.updates());
     const TableMetadata& staged = *loaded.metadata;
     std::vector<Update> updates = creation_updates({.schema = staged.schema(),
@@ -212,7 +236,7 @@ struct OpenTable::State {
     Backoff backoff = Backoff::for_lost_races(loaded.metadata->properties);
     while (true) {
       const std::int64_t start_ms = steady_ms();
-      if (reload() || !draft.has_run()) run(draft);
+      if ((!is_presumed_current() && reload()) || !draft.has_run()) run(draft);
       if (draft.updates().empty() && !is_new) return;
 
       catalog::CommitResult result = send(draft);
@@ -220,6 +244,7 @@ struct OpenTable::State {
         const auto callbacks = draft.keep_files();
         loaded = std::move(result.table);
         is_new = false;
+        fresh_until_ms = steady_ms() + fresh_ms;
         for (const auto& after_commit : callbacks) after_commit(view());
         return;
       }
@@ -272,7 +297,8 @@ OpenTable OpenTable::read_only(catalog::LoadedTable table) {
 
 OpenTable OpenTable::reopen() const {
   if (state_->is_new) fail("table ", state_->quoted_name(), " has not been created yet");
-  return OpenTable(std::make_unique<State>(state_->catalog, state_->name, state_->loaded, state_->cache));
+  return OpenTable(std::make_unique<State>(state_->catalog, state_->name, state_->loaded, state_->cache,
+                                           state_->transfers));
 }
 
 std::string OpenTable::name() const {
@@ -289,6 +315,12 @@ MetadataPtr OpenTable::committed_metadata() const { return state_->loaded.metada
 
 void OpenTable::refresh() {
   if (state_->catalog && !in_transaction()) state_->reload();
+}
+
+void OpenTable::expect_no_rivals() { state_->expects_no_rivals = true; }
+
+void OpenTable::refresh_unless_fresh() {
+  if (!state_->is_presumed_current()) refresh();
 }
 
 void OpenTable::commit(Step step) {

@@ -53,11 +53,17 @@ class OpenTable {
   [[nodiscard]] std::string name() const;
   [[nodiscard]] std::string metadata_location() const;
   /// As last loaded or committed, with the open transaction's steps. Keep the copy while you use it.
+  /// A remote file that is written through it may be on its way until this table's next commit.
   [[nodiscard]] plan::TableView view() const;
   /// The same without the transaction's steps.
   [[nodiscard]] MetadataPtr committed_metadata() const;
   /// Does nothing in a transaction. Throws if the name now belongs to another table.
   void refresh();
+
+  /// For a writer that commits again and again to a remote table: just after its own commit, it does not load
+  /// the table before the next, unless it has met another writer lately. A wrong guess costs a lost race.
+  void expect_no_rivals();
+  void refresh_unless_fresh();
 
   /// Commits with retries under `commit.retry.*`, or adds the step to the open transaction.
   /// Throws `conflict`, `commit_unknown`, or what the step threw. A transaction outlives a step that

@@ -8,6 +8,7 @@
 #include "commit/manifest_writer.h"
 #include "model/pruning.h"
 #include "plan/diff.h"
+#include "plan/prefetch.h"
 
 namespace calve::commit {
 namespace {
@@ -129,11 +130,18 @@ class Selection {
 void filter_manifests(Attempt& attempt, std::int64_t snapshot_id, bool deletes, Selection& selection,
                       Remaining& remaining) {
   ManifestWriter writer(attempt, snapshot_id);
+  std::vector<const ManifestFile*> touched;
+  for (const ManifestFile& manifest : remaining.manifests) {
+    if (manifest.holds_deletes == deletes && selection.might_touch(manifest)) touched.push_back(&manifest);
+  }
+  const storage::Prefetch ahead = plan::prefetch_manifests(attempt.table, touched);
+  auto next_touched = touched.begin();
   std::vector<ManifestFile> result;
   for (ManifestFile& manifest : remaining.manifests) {
     std::shared_ptr<const std::vector<ManifestEntry>> entries;
     std::vector<bool> goes;
-    if (manifest.holds_deletes == deletes && selection.might_touch(manifest)) {
+    if (next_touched != touched.end() && *next_touched == &manifest) {
+      ++next_touched;
       entries = plan::read_manifest(attempt.table, manifest);
       for (const ManifestEntry& entry : *entries) {
         goes.push_back(entry.status != EntryStatus::deleted && selection.takes(entry.file));

@@ -7,6 +7,7 @@
 #include "codec/avro_container.h"
 #include "data/file_reader.h"
 #include "data/row_columns.h"
+#include "storage/ranges.h"
 
 namespace calve::data {
 namespace {
@@ -136,23 +137,29 @@ void read_value(avro::Decoder& in, const Node& node, ColumnBuilder& out) {
   // clang-format on
 }
 
+std::string read_bytes(const storage::InputFile& file, std::int64_t offset, std::int64_t size_bytes) {
+  std::string bytes(size_bytes, '\0');
+  file.read_at(offset, bytes);
+  return bytes;
+}
+
 struct AvroFile {
   std::shared_ptr<storage::InputFile> input;
   std::string path;
   avro::Container container;
-
-  [[nodiscard]] std::string read(std::int64_t offset, std::int64_t size_bytes) const {
-    std::string bytes(size_bytes, '\0');
-    input->read_at(offset, bytes);
-    return bytes;
-  }
 };
 
 class PartReader {
  public:
   PartReader(std::shared_ptr<const AvroFile> file, std::span<const avro::Block> blocks,
              const arrow::Schema& schema, const std::vector<int>& columns)
-      : file_(std::move(file)), blocks_(blocks), builder_of_(schema.num_fields(), -1) {
+      : file_(std::move(file)), input_(file_->input), blocks_(blocks), builder_of_(schema.num_fields(), -1) {
+    if (input_->is_remote()) {
+      std::vector<storage::Range> ranges;
+      for (const avro::Block& block : blocks)
+        ranges.push_back({block.offset, block.offset + block.size_bytes});
+      input_ = storage::coalesced(input_, std::move(ranges), 2 * part_bytes);
+    }
     for (const int column : columns) {
       builder_of_.at(column) = static_cast<int>(builders_.size());
       builders_.emplace_back(schema.field(column));
@@ -181,7 +188,7 @@ class PartReader {
     while (records_left_ == 0) {
       if (in_.remaining() != 0) avro::damaged("a block is longer than its records");
       if (blocks_.empty()) return false;
-      records_ = file_->container.unpack(file_->read(blocks_[0].offset, blocks_[0].size_bytes));
+      records_ = file_->container.unpack(read_bytes(*input_, blocks_[0].offset, blocks_[0].size_bytes));
       in_ = avro::Decoder(records_);
       records_left_ = blocks_[0].records;
       blocks_ = blocks_.subspan(1);
@@ -190,6 +197,7 @@ class PartReader {
   }
 
   std::shared_ptr<const AvroFile> file_;
+  std::shared_ptr<storage::InputFile> input_;
   std::span<const avro::Block> blocks_;
   std::vector<int> builder_of_;  ///< For each column of the file; -1 if it is skipped.
   std::vector<ColumnBuilder> builders_;
@@ -239,9 +247,11 @@ class AvroReader final : public FileReader {
 
 std::shared_ptr<FileReader> open_avro(std::shared_ptr<storage::InputFile> file, std::string_view path) try {
   auto opened = std::make_shared<AvroFile>(std::move(file), std::string(path));
+  // Only the blocks' own headers tell where they are, and a request for each would cost more than the file.
+  const auto headers = opened->input->is_remote() ? storage::streamed(opened->input) : opened->input;
   opened->container = avro::index_container(
       opened->input->size(),
-      [&](std::int64_t offset, std::int64_t size) { return opened->read(offset, size); });
+      [&](std::int64_t offset, std::int64_t size) { return read_bytes(*headers, offset, size); });
   return std::make_shared<AvroReader>(std::move(opened));
 } catch (...) {
   rethrow_for_file(path);

@@ -11,6 +11,7 @@
 #include "base/text.h"
 #include "data/file_reader.h"
 #include "data/row_columns.h"
+#include "storage/ranges.h"
 
 namespace calve::data {
 namespace {
@@ -27,7 +28,8 @@ constexpr int max_depth = 200;
 
 class Source final : public orc::InputStream {
  public:
-  explicit Source(std::shared_ptr<storage::InputFile> file) : file_(std::move(file)) {}
+  /// The owner of `file` may point it at another way to the same bytes.
+  explicit Source(const std::shared_ptr<storage::InputFile>* file) : file_(*file) {}
 
   [[nodiscard]] std::uint64_t getLength() const override { return file_->size(); }
   [[nodiscard]] std::uint64_t getNaturalReadSize() const override { return 256 << 10; }
@@ -38,7 +40,7 @@ class Source final : public orc::InputStream {
   }
 
  private:
-  std::shared_ptr<storage::InputFile> file_;
+  const std::shared_ptr<storage::InputFile>& file_;
   std::string name_ = "input";
 };
 
@@ -59,13 +61,31 @@ class BoundedPool final : public orc::MemoryPool {
 
 /// The library's reader is not thread-safe, so each stripe gets its own. `tail` saves reading the footer.
 struct OpenedOrc {
-  OpenedOrc(const std::shared_ptr<storage::InputFile>& file, const std::string& tail) : pool(file->size()) {
+  OpenedOrc(std::shared_ptr<storage::InputFile> input, const std::string& tail)
+      : file(std::move(input)), pool(file->size()) {
     orc::ReaderOptions options;
     options.setMemoryPool(pool).setErrorStream(warnings).setSerializedFileTail(tail);
-    reader = orc::createReader(std::make_unique<Source>(file), options);
+    reader = orc::createReader(std::make_unique<Source>(&file), options);
     if (!warnings.view().empty()) bad_input(printable(trim(warnings.view())));
   }
 
+  /// Of a remote file: the stripe's streams that the chosen columns need are fetched together.
+  void coalesce(int stripe, const std::vector<bool>& chosen) {
+    constexpr std::int64_t budget_bytes = 16 << 20;
+    const auto place = reader->getStripe(stripe);
+    const auto offset = [](std::uint64_t bytes) { return static_cast<std::int64_t>(bytes & INT64_MAX); };
+    std::vector<storage::Range> ranges;
+    for (std::uint64_t i = 0; i < place->getNumberOfStreams(); ++i) {
+      const auto stream = place->getStreamInformation(i);
+      const bool is_data = stream->getOffset() >= place->getOffset() + place->getIndexLength();
+      if (is_data && stream->getColumnId() < chosen.size() && chosen[stream->getColumnId()]) {
+        ranges.push_back({offset(stream->getOffset()), offset(stream->getOffset() + stream->getLength())});
+      }
+    }
+    file = storage::coalesced(file, std::move(ranges), budget_bytes);
+  }
+
+  std::shared_ptr<storage::InputFile> file;
   BoundedPool pool;
   std::ostringstream warnings;
   std::unique_ptr<orc::Reader> reader;
@@ -307,6 +327,7 @@ class StripeReader {
     orc::RowReaderOptions options;
     options.include(std::list<std::uint64_t>(columns.begin(), columns.end()));
     rows_ = file_.reader->createRowReader(options.range(file_.reader->getStripe(stripe)->getOffset(), 1));
+    if (file->is_remote()) file_.coalesce(stripe, rows_->getSelectedColumns());
     chunk_ = rows_->createRowBatch(chunk_rows);
     for (const int column : columns)
       builders_.emplace_back(columns_.emplace_back(root.children.at(column)).field);

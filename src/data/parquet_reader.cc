@@ -141,6 +141,8 @@ std::shared_ptr<ParquetReader> open_parquet(std::shared_ptr<storage::InputFile> 
   return naming(*source, [&] {
     if (size_bytes <= whole_file_bytes) {
       source->file = std::make_shared<arrow::io::BufferReader>(unwrap(source->file->ReadAt(0, size_bytes)));
+    } else if (source->stored->inner->is_remote()) {
+      source->remote = source->stored;
     }
     source->footer = read_footer(*source->file);
     source->int96_unit = use == ParquetUse::table_file      ? Int96Unit::micros_floor

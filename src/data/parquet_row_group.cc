@@ -13,7 +13,9 @@
 #include <numeric>
 
 #include "base/error.h"
+#include "data/arrow_io.h"
 #include "data/parquet_strings.h"
+#include "storage/ranges.h"
 
 namespace calve::data {
 namespace {
@@ -100,6 +102,21 @@ bool is_flat(const parquet::SchemaDescriptor& schema, int leaf) {
   return schema.GetColumnRoot(leaf)->is_primitive() && schema.Column(leaf)->max_repetition_level() == 0;
 }
 
+std::vector<storage::Range> chunk_ranges(const parquet::RowGroupMetaData& group,
+                                         const std::vector<int>& leaves) {
+  const auto plausible = [](std::int64_t bytes) { return std::clamp<std::int64_t>(bytes, 0, 1LL << 60); };
+  std::vector<storage::Range> ranges;
+  for (const int leaf : leaves) {
+    const auto chunk = group.ColumnChunk(leaf);
+    std::int64_t begin = plausible(chunk->data_page_offset());
+    if (chunk->has_dictionary_page() && chunk->dictionary_page_offset() > 0) {
+      begin = std::min(begin, chunk->dictionary_page_offset());
+    }
+    ranges.push_back({begin, begin + plausible(chunk->total_compressed_size())});
+  }
+  return ranges;
+}
+
 void check_decoded(const arrow::Status& status) {
   if (status.IsOutOfMemory()) throw_status(status);
   if (!status.ok()) bad_input(status.message());
@@ -113,6 +130,10 @@ class RowGroupDecoder {
     const auto group = source_.footer.metadata->RowGroup(part);
     rows_left_ = group->num_rows();
     const std::int64_t stored_bytes = measure(*group, leaves);
+    if (source_.remote) {
+      source_.file =
+          as_arrow(storage::coalesced(source_.remote, chunk_ranges(*group, leaves), 8 * source_.batch_bytes));
+    }
     file_ = open_decoder(source_, stored_bytes > whole_chunks_bytes, std::move(skip));
     file_->set_batch_size(batch_rows_);
     arrow::FieldVector fields;

@@ -11,12 +11,14 @@
 #include "data/batch.h"
 #include "data/parquet_footer.h"
 #include "data/parquet_int96.h"
+#include "storage/storage.h"
 
 namespace calve::data {
 
 /// What the decoders of one file share. They throw `bad_input` on damage, or Parquet's own exceptions.
 struct ParquetSource {
   std::shared_ptr<arrow::io::RandomAccessFile> file;
+  std::shared_ptr<storage::InputFile> remote;  ///< The same file, if each read of it costs a round trip.
   ParquetFooter footer;
   std::optional<Int96Unit> int96_unit;  ///< Empty leaves them as 12 bytes.
   std::shared_ptr<ThreadPool> pool;

@@ -13,6 +13,7 @@
 #include "data/equality_deletes.h"
 #include "data/evaluate.h"
 #include "data/position_deletes.h"
+#include "storage/overlap.h"
 
 namespace calve::data {
 namespace {
@@ -29,6 +30,7 @@ struct Request {
   std::shared_ptr<const Shape> wanted;
   std::shared_ptr<const Shape> with_filter;  ///< The filter's columns, and then the wanted ones.
   Resources resources;
+  std::shared_ptr<storage::Prefetch> ahead;
 };
 
 /// Opened by the first of its splits to run.
@@ -117,6 +119,20 @@ std::int64_t bitmap_bytes(const plan::FileTask& task) {
   return std::min(task.file.rows / 8, deletes * 2);
 }
 
+/// Of the files that the tasks open, in that order.
+std::shared_ptr<storage::Prefetch> prefetch(const plan::TableView& table,
+                                            std::span<const plan::FileTask> tasks, bool with_data) {
+  if (!storage::is_overlapped(*table.storage)) return nullptr;
+  std::vector<std::string> paths;
+  for (const plan::FileTask& task : tasks) {
+    if (with_data) paths.push_back(task.file.path);
+    for (const auto& file : task.deletes) {
+      if (file->content == Content::position_deletes && only_target(*file)) paths.push_back(file->path);
+    }
+  }
+  return std::make_shared<storage::Prefetch>(*table.storage, std::move(paths));
+}
+
 /// Hands out the splits. The deletes that tasks share are resolved for as many tasks at a time as fit.
 class TaskSplits {
  public:
@@ -162,7 +178,8 @@ class TaskSplits {
   int next_split_ = 0;
 };
 
-std::shared_ptr<const Request> make_request(const plan::TableView& table, const Schema& projection,
+std::shared_ptr<const Request> make_request(const plan::TableView& table,
+                                            std::span<const plan::FileTask> tasks, const Schema& projection,
                                             const Expr& filter, const Resources& resources) {
   const auto request = std::make_shared<Request>(Request{
       .table = table,
@@ -170,6 +187,7 @@ std::shared_ptr<const Request> make_request(const plan::TableView& table, const 
       .filter_schema = filter_columns(*table.metadata, filter, projection),
       .wanted = std::make_shared<const Shape>(projection),
       .resources = resources,
+      .ahead = prefetch(table, tasks, true),
   });
   if (!is_always_true(filter)) {
     Schema both = request->filter_schema;
@@ -212,12 +230,13 @@ bool matches_whole_file(const Expr& filter, const TableMetadata& table, const Co
 
 Splits read_tasks(const plan::TableView& table, std::vector<plan::FileTask> tasks, const Schema& projection,
                   const Expr& filter, const Resources& resources) {
-  return TaskSplits(make_request(table, projection, filter, resources), std::move(tasks));
+  auto request = make_request(table, tasks, projection, filter, resources);
+  return TaskSplits(std::move(request), std::move(tasks));
 }
 
 std::vector<FileMatches> find_matches(const plan::TableView& table, std::span<const plan::FileTask> tasks,
                                       const Expr& filter, const Resources& resources) {
-  const auto request = make_request(table, {.fields = {reserved::position()}}, filter, resources);
+  const auto request = make_request(table, tasks, {.fields = {reserved::position()}}, filter, resources);
   std::vector<Positions> deleted(tasks.size());
   add_common_deletes(table, tasks, deleted, resources);
   std::vector<FileMatches> found(tasks.size());
@@ -236,6 +255,7 @@ Batch read_rows_at(const plan::TableView& table, const ContentFile& file, const 
 std::vector<Positions> deleted_positions(const plan::TableView& table, std::span<const plan::FileTask> tasks,
                                          DeleteKinds kinds, const Resources& resources) {
   std::vector<Positions> deleted(tasks.size());
+  const auto ahead = prefetch(table, tasks, false);
   resources.pool->parallel_for(
       tasks.size(), [&](std::size_t i) { add_own_positions(table, tasks[i], deleted[i], resources); });
   if (kinds == DeleteKinds::position) {

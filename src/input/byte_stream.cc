@@ -13,6 +13,7 @@
 #include <vector>
 
 #include "base/error.h"
+#include "storage/ranges.h"
 
 namespace calve::input {
 namespace {
@@ -112,6 +113,7 @@ Decompressor zstd_decompressor() {
 }  // namespace
 
 ByteStream stream_file(std::shared_ptr<storage::InputFile> file) {
+  if (file->is_remote()) file = storage::streamed(std::move(file));
   return [file = std::move(file), offset = std::int64_t{0}](std::span<char> out) mutable {
     const std::int64_t count = std::min(std::ssize(out), file->size() - offset);
     if (count > 0) file->read_at(offset, out.first(count));

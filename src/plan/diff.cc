@@ -3,6 +3,7 @@
 #include <unordered_set>
 
 #include "base/error.h"
+#include "plan/prefetch.h"
 
 namespace calve::plan {
 namespace {
@@ -22,10 +23,14 @@ Unshared read_unshared(const TableView& table, std::span<const ManifestFile> lis
                        std::span<const ManifestFile> other) {
   std::unordered_set<std::string_view> shared;
   for (const ManifestFile& manifest : other) shared.insert(manifest.path);
-  Unshared unshared;
+  std::vector<const ManifestFile*> wanted;
   for (const ManifestFile& manifest : list) {
-    if (shared.contains(manifest.path) || !has_live_files(manifest)) continue;
-    unshared.manifests.push_back(read_manifest(table, manifest));
+    if (!shared.contains(manifest.path) && has_live_files(manifest)) wanted.push_back(&manifest);
+  }
+  const storage::Prefetch ahead = prefetch_manifests(table, wanted);
+  Unshared unshared;
+  for (const ManifestFile* manifest : wanted) {
+    unshared.manifests.push_back(read_manifest(table, *manifest));
     for (const ManifestEntry& entry : *unshared.manifests.back()) {
       if (entry.status != EntryStatus::deleted) unshared.files.push_back(&entry.file);
     }

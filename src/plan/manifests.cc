@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "codec/manifest.h"
 #include "plan/decode.h"
+#include "plan/prefetch.h"
 
 namespace calve::plan {
 namespace {
@@ -87,6 +88,12 @@ std::shared_ptr<const std::vector<Row>> read_through(RecentFiles<Row>* cache, co
   return rows;
 }
 
+/// What entries inherit belongs in the key: an old manifest gains row ids after an upgrade.
+std::string cache_key(const ManifestFile& manifest) {
+  return cat(manifest.path, ' ', manifest.sequence_number.value_or(-1), ' ',
+             manifest.first_row_id.value_or(-1));
+}
+
 }  // namespace
 
 class ManifestCache {
@@ -117,11 +124,28 @@ std::vector<ManifestFile> read_manifest_list(const TableView& table, const Snaps
 
 std::shared_ptr<const std::vector<ManifestEntry>> read_manifest(const TableView& table,
                                                                 const ManifestFile& manifest) {
-  // What entries inherit belongs in the key: an old manifest gains row ids after an upgrade.
-  const std::string key =
-      cat(manifest.path, ' ', manifest.sequence_number.value_or(-1), ' ', manifest.first_row_id.value_or(-1));
-  return read_through(table.cache ? &table.cache->entries : nullptr, key,
+  return read_through(table.cache ? &table.cache->entries : nullptr, cache_key(manifest),
                       [&] { return decode_manifest_file(table, manifest); });
+}
+
+storage::Prefetch prefetch_manifests(const TableView& table, std::span<const ManifestFile* const> manifests) {
+  std::vector<std::string> paths;
+  if (!storage::is_overlapped(*table.storage)) manifests = {};
+  for (const ManifestFile* manifest : manifests) {
+    if (!table.cache || !table.cache->entries.find(cache_key(*manifest))) paths.push_back(manifest->path);
+  }
+  return {*table.storage, std::move(paths)};
+}
+
+storage::Prefetch prefetch_lists(const TableView& table,
+                                 std::span<const std::shared_ptr<const Snapshot>> snapshots) {
+  std::vector<std::string> paths;
+  if (!storage::is_overlapped(*table.storage)) snapshots = {};
+  for (const auto& snapshot : snapshots) {
+    const std::string& path = snapshot->manifest_list;
+    if (!path.empty() && (!table.cache || !table.cache->lists.find(path))) paths.push_back(path);
+  }
+  return {*table.storage, std::move(paths)};
 }
 
 }  // namespace calve::plan

@@ -8,6 +8,7 @@
 #include "plan/decode.h"
 #include "plan/delete_index.h"
 #include "plan/diff.h"
+#include "plan/prefetch.h"
 
 namespace calve::plan {
 namespace {
@@ -44,6 +45,7 @@ std::vector<ContentFile> live_files(const TableView& table, const Snapshot* snap
   // Lists have their newest manifest first, and version 1 has no other record of age.
   std::ranges::reverse(manifests);
 
+  const storage::Prefetch ahead = prefetch_manifests(table, manifests);
   std::vector<std::vector<ContentFile>> parts(manifests.size());
   resources.pool->parallel_for(parts.size(), [&](std::size_t i) {
     resources.check_stop();

@@ -3,10 +3,14 @@
 #include <algorithm>
 #include <functional>
 #include <map>
+#include <mutex>
 
 #include "base/error.h"
+#include "base/http.h"
+#include "storage/aws.h"
 #include "storage/local_storage.h"
 #include "storage/location.h"
+#include "storage/stores.h"
 
 namespace calve::storage {
 namespace {
@@ -95,6 +99,39 @@ class RoutedStorage final : public Storage {
   std::function<Route(std::string_view)> route_;
 };
 
+/// Opens each remote store when a path first needs it, so that local work pays for none.
+class Stores {
+ public:
+  Stores(Properties properties, std::function<Properties()> current)
+      : properties_(std::move(properties)), current_(std::move(current)) {}
+
+  Storage* of(std::string_view path) {
+    const Uri uri = parse_uri(path);
+    if (uri.scheme == "file") return local_.get();
+    const std::scoped_lock lock(mutex_);
+    StoragePtr& store = remote_[cat(uri.scheme, ':', uri.scheme == "s3" ? "" : uri.authority)];
+    if (!store) store = open(uri.scheme, path);
+    return store.get();
+  }
+
+ private:
+  StoragePtr open(const std::string& scheme, std::string_view path) const {
+    if (scheme == "s3") return open_s3_storage(properties_, current_);
+    if (scheme == "hdfs" || scheme == "webhdfs" || scheme == "swebhdfs")
+      return open_hdfs_storage(properties_, path);
+    if (scheme == "gs" || scheme == "abfss" || scheme == "abfs")
+      return open_cloud_storage(properties_, current_, path);
+    bad_input("cannot reach ", quote(http::without_secrets(path)), ": ", quote(scheme),
+              " storage is not supported; use a local path, s3://, hdfs://, gs:// or abfss://");
+  }
+
+  const Properties properties_;
+  const std::function<Properties()> current_;
+  const StoragePtr local_ = open_local_storage();
+  std::mutex mutex_;
+  std::map<std::string, StoragePtr> remote_;
+};
+
 struct Move {
   Uri from;
   bool any_scheme = false;
@@ -136,17 +173,12 @@ std::vector<std::string> Storage::list_names(std::string_view folder, std::strin
   return names;
 }
 
-StoragePtr open_storage(const Properties& /*properties*/) {
-  std::map<std::string, StoragePtr> by_scheme{{"file", open_local_storage()}};
-  return std::make_shared<RoutedStorage>([by_scheme = std::move(by_scheme)](std::string_view path) {
-    const std::string scheme = parse_uri(path).scheme;
-    const auto found = by_scheme.find(scheme);
-    if (found == by_scheme.end()) {
-      bad_input("cannot reach ", quote(path), ": ", quote(scheme),
-                " storage is not supported, only local files; to read a copy of a table, use --relocate");
-    }
-    return Route{found->second.get(), std::string(path)};
-  });
+StoragePtr open_storage(const Properties& properties) { return open_storage(properties, nullptr); }
+
+StoragePtr open_storage(const Properties& properties, std::function<Properties()> current) {
+  const auto stores = std::make_shared<Stores>(properties, std::move(current));
+  return std::make_shared<RoutedStorage>(
+      [stores](std::string_view path) { return Route{stores->of(path), std::string(path)}; });
 }
 
 StoragePtr relocated(StoragePtr inner, const Properties& moves) {

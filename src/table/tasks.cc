@@ -10,6 +10,7 @@
 #include "codec/metadata_json.h"
 #include "model/properties.h"
 #include "plan/scan_plan.h"
+#include "storage/remote.h"
 #include "table/write.h"
 
 namespace calve::table {
@@ -171,10 +172,10 @@ WriteResult commit_tasks(commit::OpenTable& table, std::string_view plan_text,
   const std::vector<ContentFile> files = files_of(plan, messages);
   const plan::TableView view = newest_state(table, plan);
   if (has_landed(view, plan, files, resources)) return {.skipped = true};
-  for (const ContentFile& file : files) {
-    if (!view.storage->stat(file.path))
-      bad_input("the task's file ", quote(file.path), " is gone; was the write aborted?");
-  }
+  storage::side_by_side(files.size(), [&](std::size_t i) {
+    if (!view.storage->stat(files[i].path))
+      bad_input("the task's file ", quote(files[i].path), " is gone; was the write aborted?");
+  });
   const auto read_snapshot = plan.options.commit.from_snapshot;
   // An append does not depend on what it read, which may have expired.
   if (plan.options.mode == WriteMode::append) plan.options.commit.from_snapshot.reset();

@@ -26,7 +26,7 @@ def violations(path, text, uses):
         if bracket == '"':
             allowed = folder == "calve" or folder in reach(module, uses)
         elif folder in ("arrow", "parquet"):
-            allowed = module in WITH_ARROW
+            allowed = module in WITH_ARROW or (module == "storage" and path.endswith(".cc"))
         else:
             allowed = path.endswith(".cc") or folder not in ("nlohmann", "yaml-cpp", "CLI", "sqlite3.h")
         if not allowed:

@@ -107,7 +107,7 @@ bool Engine::is_worth_retrying(const commit::Change& change, std::int64_t attemp
 }
 
 WriteResult Engine::commit(const EventSource& events, const commit::Change& change) {
-  table_.refresh();
+  table_.refresh_unless_fresh();
   std::unique_ptr<Draft> draft;
   std::int64_t started_ms = 0;
   for (std::int64_t attempt = 1;; ++attempt) {

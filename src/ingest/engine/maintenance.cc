@@ -147,6 +147,7 @@ void Maintenance::expire() {
   last_expiry_ms_ = steady_ms();
   if (!engine_.options().maintenance.expire) return;
   if (!bool_property(engine_.table().view().metadata->properties, "gc.enabled", true)) return;
+  engine_.table().refresh();  // No catalog would refuse the expiry for a tag that is new.
   table::expire(engine_.table(), {}, engine_.resources().share(budget::compaction));
 }
 

@@ -121,7 +121,7 @@ void DeadLetters::write_to_folder() {
   }
   const std::string path =
       storage::join_path(config_.dead_letters->folder, cat(time_ms, '-', random_uuid(), ".jsonl"));
-  if (!storage_->create_if_absent(path, lines)) fail("cannot write dead letters: ", quote(path), " exists");
+  storage_->replace(path, lines);  // So that no reader sees a part.
 }
 
 void DeadLetters::write_to_table() {

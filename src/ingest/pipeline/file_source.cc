@@ -6,6 +6,7 @@
 
 #include "base/system.h"
 #include "storage/location.h"
+#include "storage/remote.h"
 
 namespace calve::ingest {
 namespace {
@@ -289,9 +290,11 @@ class FileSource final : public EventSource {
 void check_source_exists(const PipelineConfig& config, storage::Storage& storage, bool once,
                          const Resources& resources) {
   const std::string_view folder = fixed_part(config.source.path);
-  if (!storage::local_path(folder) || storage.stat(folder)) return;
+  if (storage.stat(folder)) return;
   const std::string problem = cat("there is no file or folder ", quote(folder));
-  if (once && config.source.archive.empty()) config.top["source"]["path"].refuse(problem);
+  // In an object store, a folder goes with its last file.
+  if (once && config.source.archive.empty() && !storage::is_object_store(folder))
+    config.top["source"]["path"].refuse(problem);
   // A single file may be missing because it has been archived.
   resources.warn(once ? problem : cat(problem, " yet; waiting for it"));
 }

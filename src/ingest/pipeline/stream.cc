@@ -38,6 +38,7 @@ class Stream {
  public:
   explicit Stream(const Session& session) : session_(session), config_(session.config) {
     if (config_.dead_letters) dead_letters_.emplace(config_, session.catalog, session.storage);
+    session.table.expect_no_rivals();
   }
 
   WriteResult run() {

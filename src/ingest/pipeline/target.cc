@@ -82,12 +82,19 @@ void SchemaWatch::note(const commit::OpenTable& table) {
 }
 
 std::shared_ptr<const Schema> SchemaWatch::current() {
-  const std::scoped_lock lock(mutex_);
-  std::optional<catalog::LoadedTable> loaded = catalog_->load(name_, &known_);
+  // Not locked during the round trip, for which `note` and so the next commit would wait.
+  std::unique_lock lock(mutex_);
+  const catalog::LoadedTable known = known_;
+  lock.unlock();
+  std::optional<catalog::LoadedTable> loaded = catalog_->load(name_, &known);
+  lock.lock();
   if (!loaded || loaded->metadata->uuid != known_.metadata->uuid) {
     conflict("table ", quote(catalog::to_string(name_)), " was dropped or renamed while the pipeline ran");
   }
-  known_ = std::move(*loaded);
+  if (known_.metadata == known.metadata ||
+      loaded->metadata->last_updated_ms >= known_.metadata->last_updated_ms) {
+    known_ = std::move(*loaded);
+  }
   if (!schema_ || *schema_ != known_.metadata->schema()) {
     schema_ = std::make_shared<const Schema>(known_.metadata->schema());
   }

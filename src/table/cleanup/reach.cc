@@ -8,6 +8,7 @@
 #include "codec/metadata_json.h"
 #include "commit/manifest_writer.h"
 #include "model/properties.h"
+#include "plan/prefetch.h"
 #include "storage/location.h"
 #include "table/cleanup.h"
 
@@ -33,6 +34,7 @@ ManifestsByPath manifests_of(const plan::TableView& table,
                              IfMissing if_missing, const Resources& resources) {
   ManifestsByPath manifests;
   std::mutex mutex;
+  const storage::Prefetch ahead = plan::prefetch_lists(table, snapshots);
   resources.pool->parallel_for(snapshots.size(), [&](std::size_t i) {
     resources.check_stop();
     const auto list = read_if_present(table, snapshots[i]->manifest_list, if_missing,
@@ -48,6 +50,7 @@ void for_each_live_file(const plan::TableView& table, const std::vector<const Ma
                         IfMissing if_missing, const Resources& resources,
                         const std::function<void(const ContentFile&)>& visit) {
   std::mutex mutex;
+  const storage::Prefetch ahead = plan::prefetch_manifests(table, manifests);
   resources.pool->parallel_for(manifests.size(), [&](std::size_t i) {
     resources.check_stop();
     const auto entries = read_if_present(table, manifests[i]->path, if_missing,

@@ -87,7 +87,7 @@ TEST_F(LocalStorage, ListingStaysInsideItsFolder) {
 
 TEST_F(LocalStorage, RemovalTriesEveryFile) {
   write_file(*files, scratch / "a", "");
-  EXPECT_REFUSED(files->remove(Paths{"gs://bucket/x", scratch / "gone", scratch / "a"}), "'gs' storage");
+  EXPECT_REFUSED(files->remove(Paths{"ftp://bucket/x", scratch / "gone", scratch / "a"}), "'ftp' storage");
   EXPECT_FALSE(files->stat(scratch / "a"));
 }
 
@@ -103,8 +103,10 @@ TEST_F(LocalStorage, RelocationMatchesWholeFoldersAndTheLongestFirst) {
   EXPECT_EQ(read_file(*moved, "hdfs://localhost:1/warehouse/t/f"), "outer");
   EXPECT_EQ(read_file(*moved, "relative/t/f"), "outer");
   EXPECT_EQ(moved->list("s3://bucket/t", true).at(0).path, "s3://bucket/t/f");
-  EXPECT_REFUSED(moved->open("s3://bucket/t_backup/f"), "'s3' storage is not supported");
-  EXPECT_REFUSED(moved->open("s3://other/t/f"), "'s3' storage is not supported");
+  const StoragePtr far = relocated(files, {{"ftp://host/t", scratch / "new"}});
+  EXPECT_EQ(read_file(*far, "ftp://host/t/f"), "outer");
+  EXPECT_REFUSED(far->open("ftp://host/t_backup/f"), "'ftp' storage is not supported");
+  EXPECT_REFUSED(far->open("ftp://other/t/f"), "'ftp' storage is not supported");
 }
 
 }  // namespace

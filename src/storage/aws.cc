@@ -1,0 +1,170 @@
+#include "storage/aws.h"
+
+#include <aws/core/Aws.h>
+#include <aws/core/auth/AWSCredentialsProviderChain.h>
+#include <aws/core/client/DefaultRetryStrategy.h>
+#include <aws/core/config/ConfigAndCredentialsCacheManager.h>
+#include <aws/sts/STSClient.h>
+#include <aws/sts/model/AssumeRoleRequest.h>
+
+#include <mutex>
+
+#include "base/error.h"
+#include "base/http.h"
+#include "base/system.h"
+#include "storage/aws_sdk.h"
+#include "storage/remote.h"
+
+namespace calve::storage {
+namespace {
+
+constexpr Aws::Client::ClientConfigurationInitValues without_asking_ec2{.shouldDisableIMDS = true};
+
+std::string profile_of(const Properties& properties) {
+  return setting(properties, {"s3.profile-name", "client.profile-name"});
+}
+
+std::optional<AwsCredentials> stated_credentials(const Properties& properties) {
+  for (const std::string_view prefix : {"s3", "client"}) {
+    AwsCredentials keys{setting(properties, {cat(prefix, ".access-key-id")}),
+                        setting(properties, {cat(prefix, ".secret-access-key")}),
+                        setting(properties, {cat(prefix, ".session-token")})};
+    if (keys.access_key.empty() != keys.secret_key.empty()) {
+      bad_input("the properties '", prefix, ".access-key-id' and '", prefix,
+                ".secret-access-key' go together; set both or neither");
+    }
+    if (!keys.access_key.empty()) return keys;
+  }
+  return std::nullopt;
+}
+
+std::function<AwsCredentials()> from_chain(const std::string& profile) {
+  struct State {
+    std::once_flag made;
+    std::unique_ptr<Aws::Auth::AWSCredentialsProvider> provider;
+  };
+  return [state = std::make_shared<State>(), profile] {
+    std::call_once(state->made, [&] {
+      start_aws_sdk();
+      if (profile.empty()) {
+        state->provider = std::make_unique<Aws::Auth::DefaultAWSCredentialsProviderChain>();
+      } else {
+        state->provider =
+            std::make_unique<Aws::Auth::ProfileConfigFileAWSCredentialsProvider>(profile.c_str());
+      }
+    });
+    const Aws::Auth::AWSCredentials keys = state->provider->GetAWSCredentials();
+    if (keys.GetAWSAccessKeyId().empty() || keys.GetAWSSecretKey().empty()) {
+      if (!profile.empty()) fail("the AWS profile ", quote(profile), " has no credentials");
+      fail(
+          "there are no AWS credentials; set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, AWS_PROFILE, or "
+          "the "
+          "properties s3.access-key-id and s3.secret-access-key");
+    }
+    return AwsCredentials{keys.GetAWSAccessKeyId(), keys.GetAWSSecretKey(), keys.GetSessionToken()};
+  };
+}
+
+/// A role's temporary credentials, renewed halfway through their life.
+class AssumedRole {
+ public:
+  AssumedRole(Properties properties, std::string arn, std::function<AwsCredentials()> own)
+      : properties_(std::move(properties)), arn_(std::move(arn)), own_(std::move(own)) {}
+
+  AwsCredentials current() {
+    const std::scoped_lock lock(mutex_);
+    if (now_ms() < renew_ms_) return keys_;
+    try {
+      assume();
+    } catch (const Error&) {
+      if (now_ms() >= expiry_ms_) throw;
+      renew_ms_ = std::min(expiry_ms_, now_ms() + 30'000);
+    }
+    return keys_;
+  }
+
+ private:
+  void assume() {
+    start_aws_sdk();
+    Aws::STS::STSClientConfiguration configuration(without_asking_ec2);
+    configure_aws_client(configuration, properties_);
+    configuration.retryStrategy = std::make_shared<Aws::Client::DefaultRetryStrategy>(3);
+    configuration.endpointOverride = setting(properties_, {"AWS_ENDPOINT_URL_STS", "AWS_ENDPOINT_URL"});
+    const AwsCredentials own = own_();
+    const Aws::STS::STSClient client(
+        Aws::Auth::AWSCredentials(own.access_key, own.secret_key, own.session_token), nullptr, configuration);
+
+    Aws::STS::Model::AssumeRoleRequest request;
+    request.SetRoleArn(arn_);
+    const std::string session = setting(
+        properties_, {"s3.role-session-name", "client.role-session-name", "client.assume-role.session-name"});
+    request.SetRoleSessionName(session.empty() ? "calve-" + random_uuid() : session);
+    const std::string external_id = setting(properties_, {"client.assume-role.external-id"});
+    if (!external_id.empty()) request.SetExternalId(external_id);
+    const auto outcome = client.AssumeRole(request);
+    if (!outcome.IsSuccess()) {
+      fail("cannot assume the AWS role ", quote(arn_), ": ", printable(outcome.GetError().GetMessage()));
+    }
+    const auto& given = outcome.GetResult().GetCredentials();
+    keys_ = {given.GetAccessKeyId(), given.GetSecretAccessKey(), given.GetSessionToken()};
+    expiry_ms_ = given.GetExpiration().Millis();
+    renew_ms_ = (now_ms() + expiry_ms_) / 2;
+  }
+
+  const Properties properties_;
+  const std::string arn_;
+  const std::function<AwsCredentials()> own_;
+  std::mutex mutex_;
+  AwsCredentials keys_;
+  std::int64_t renew_ms_ = 0;
+  std::int64_t expiry_ms_ = 0;
+};
+
+}  // namespace
+
+void start_aws_sdk() {
+  // It is never shut down: a host program may hold a table until its static objects are destroyed.
+  static std::once_flag started;
+  std::call_once(started, [] {
+    Aws::SDKOptions options;
+    options.httpOptions.compliantRfc3986Encoding = true;
+    options.httpOptions.preservePathSeparators = true;
+    Aws::InitAPI(options);
+  });
+}
+
+void configure_aws_client(Aws::Client::ClientConfiguration& configuration, const Properties& properties) {
+  const std::string region = aws_region(properties);
+  configuration.region = region.empty() ? "us-east-1" : region;
+  const std::string bundle = setting(properties, {"AWS_CA_BUNDLE"});
+  configuration.caFile = bundle.empty() ? http::system_ca_file() : bundle;
+  configuration.allowSystemProxy = true;
+  configuration.connectTimeoutMs = 1000 * number_setting(properties, "s3.connect-timeout", 4, 1, 86'400);
+  configuration.requestTimeoutMs = 1000 * number_setting(properties, "s3.request-timeout", 10, 1, 86'400);
+  configuration.retryStrategy = std::make_shared<Aws::Client::DefaultRetryStrategy>(0);
+  configuration.followRedirects = Aws::Client::FollowRedirectsPolicy::NEVER;
+  configuration.disableExpectHeader = true;  // It would cost each upload a round trip.
+  configuration.appId = "calve";
+}
+
+std::function<AwsCredentials()> aws_credentials(const Properties& properties) {
+  std::function<AwsCredentials()> own = from_chain(profile_of(properties));
+  if (const auto stated = stated_credentials(properties)) own = [keys = *stated] { return keys; };
+  std::string arn = setting(properties, {"s3.role-arn", "client.role-arn", "client.assume-role.arn"});
+  if (arn.empty()) return own;
+  return [role = std::make_shared<AssumedRole>(properties, std::move(arn), std::move(own))] {
+    return role->current();
+  };
+}
+
+std::string aws_region(const Properties& properties) {
+  std::string region =
+      setting(properties, {"s3.region", "client.region", "AWS_REGION", "AWS_DEFAULT_REGION"});
+  if (!region.empty()) return region;
+  start_aws_sdk();
+  const std::string profile = profile_of(properties);
+  return Aws::Config::GetCachedConfigValue(profile.empty() ? Aws::Auth::GetConfigProfileName() : profile,
+                                           "region");
+}
+
+}  // namespace calve::storage

@@ -1,0 +1,189 @@
+#include "storage/remote.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <cstdlib>
+#include <thread>
+
+#include "base/error.h"
+#include "base/system.h"
+#include "base/text.h"
+#include "storage/location.h"
+
+namespace calve::storage {
+namespace {
+
+constexpr std::int64_t brief_patience_ms = 2'000;
+
+std::atomic<std::int64_t> staged_in_memory = 0;
+
+std::int64_t staging_allowance_bytes() {
+  static const std::int64_t bytes = std::int64_t{std::max(4U, std::thread::hardware_concurrency())} << 23;
+  return bytes;
+}
+
+class RemoteFile final : public InputFile {
+ public:
+  RemoteFile(std::string_view path, std::int64_t size, std::string tail, Fetch fetch)
+      : path_(path), size_(size), tail_(std::move(tail)), fetch_(std::move(fetch)) {}
+
+  [[nodiscard]] std::int64_t size() const override { return size_; }
+  [[nodiscard]] bool is_remote() const override { return std::ssize(tail_) < size_; }
+
+  void read_at(std::int64_t offset, std::span<char> out) const override {
+    if (offset < 0 || std::ssize(out) > size_ - offset) {
+      fail("cannot read ", quote(path_), ": it ends before byte ", offset + out.size());
+    }
+    const std::int64_t tail_start = size_ - std::ssize(tail_);
+    const std::int64_t before = std::clamp<std::int64_t>(tail_start - offset, 0, std::ssize(out));
+    if (before > 0) fetch_(offset, out.first(before));
+    if (before < std::ssize(out)) {
+      tail_.copy(out.data() + before, out.size() - before, offset + before - tail_start);
+    }
+  }
+
+ private:
+  std::string path_;
+  std::int64_t size_;
+  std::string tail_;
+  Fetch fetch_;
+};
+
+}  // namespace
+
+std::string setting(const Properties& properties, Keys keys) {
+  for (const std::string_view key : keys) {
+    if (key[0] >= 'A' && key[0] <= 'Z') {
+      const char* value = std::getenv(std::string(key).c_str());  // NOLINT(concurrency-mt-unsafe)
+      if (value != nullptr && *value != '\0') return value;
+    } else if (const auto found = properties.find(key); found != properties.end() && !found->second.empty()) {
+      return found->second;
+    }
+  }
+  return {};
+}
+
+std::int64_t number_setting(const Properties& properties, std::string_view key, std::int64_t fallback,
+                            std::int64_t least, std::int64_t most) {
+  std::string text = setting(properties, {key});
+  if (text.empty()) return fallback;
+  if (text.ends_with(".0")) text.resize(text.size() - 2);  // As PyIceberg's users write seconds.
+  const std::optional<std::int64_t> number = parse_int(trim(text));
+  if (!number || *number < least || *number > most) {
+    bad_input("property ", quote(key), " must be a whole number from ", least, " to ", most, ", not ",
+              quote(text));
+  }
+  return *number;
+}
+
+bool flag_setting(const Properties& properties, std::string_view key, bool fallback) {
+  const std::string text = lower(setting(properties, {key}));
+  if (!text.empty() && text != "true" && text != "false") {
+    bad_input("property ", quote(key), " must be true or false, not ", quote(text));
+  }
+  return text.empty() ? fallback : text == "true";
+}
+
+bool is_object_store(std::string_view location) {
+  const std::string scheme = parse_uri(location).scheme;
+  return scheme == "s3" || scheme == "gs" || scheme == "abfss" || scheme == "abfs";
+}
+
+std::shared_ptr<InputFile> remote_file(std::string_view path, std::int64_t size, std::string tail,
+                                       Fetch fetch) {
+  return std::make_shared<RemoteFile>(path, size, std::move(tail), std::move(fetch));
+}
+
+Patience::Patience(const Properties& properties, std::string_view prefix)
+    : retries_(number_setting(properties, cat(prefix, ".retry.num-retries"), 12, 0, 1'000'000)),
+      min_wait_ms_(number_setting(properties, cat(prefix, ".retry.min-wait-ms"), 100, 0, INT32_MAX)),
+      max_wait_ms_(number_setting(properties, cat(prefix, ".retry.max-wait-ms"), 20'000, 0, INT32_MAX)) {}
+
+bool Patience::wait(int failures, std::int64_t started_ms, bool was_answered) {
+  const std::int64_t ceiling_ms = std::min(max_wait_ms_, min_wait_ms_ << std::min(failures - 1, 30));
+  const auto wait_ms = (ceiling_ms / 2) + static_cast<std::int64_t>(random_bits() % ((ceiling_ms / 2) + 1));
+  const bool is_trusted = is_working_ || (was_answered && !has_given_up_);
+  if (failures > retries_ || (!is_trusted && steady_ms() + wait_ms - started_ms > brief_patience_ms)) {
+    is_working_ = false;
+    has_given_up_ = true;
+    return false;
+  }
+  sleep_ms(wait_ms);
+  return true;
+}
+
+void side_by_side(std::size_t count, const std::function<void(std::size_t)>& request) {
+  constexpr std::size_t max_threads = 16;
+  std::atomic<std::size_t> next = 0;
+  std::atomic<bool> has_failed = false;
+  std::exception_ptr first;
+  const auto work = [&] {
+    for (std::size_t i = next++; i < count; i = next++) {
+      try {
+        request(i);
+      } catch (...) {
+        if (!has_failed.exchange(true)) first = std::current_exception();
+      }
+    }
+  };
+  {
+    std::vector<std::jthread> threads;
+    while (threads.size() + 1 < std::min(count, max_threads)) threads.emplace_back(work);
+    work();
+  }
+  if (first) std::rethrow_exception(first);
+}
+
+Staged::~Staged() { staged_in_memory -= std::ssize(held_); }
+
+void Staged::append(std::string_view bytes) {
+  constexpr std::size_t always_held_bytes = 16 << 10;
+  size_ += std::ssize(bytes);
+  if (held_.size() + bytes.size() <= always_held_bytes ||
+      (!file_ && staged_in_memory + std::ssize(bytes) <= staging_allowance_bytes())) {
+    held_ += bytes;
+    staged_in_memory += std::ssize(bytes);
+    return;
+  }
+  spill(held_);
+  staged_in_memory -= std::ssize(held_);
+  std::string().swap(held_);
+  spill(bytes);
+}
+
+void Staged::spill(std::string_view bytes) {
+  if (!file_) {
+    if (folder_.empty()) folder_ = setting({}, {"TMPDIR"});
+    if (folder_.empty()) folder_ = "/tmp";
+    std::string path = folder_ + "/calve-upload-XXXXXX";
+    Descriptor file(::mkostemp(path.data(), O_CLOEXEC));
+    if (file.get() < 0) fail_errno("create a temporary file in", folder_);
+    ::unlink(path.c_str());
+    file_.emplace(std::move(file));
+  }
+  while (!bytes.empty()) {
+    const ssize_t count = ::write(file_->get(), bytes.data(), bytes.size());
+    if (count < 0 && errno != EINTR) fail_errno("write a temporary file in", folder_);
+    if (count > 0) bytes.remove_prefix(count);
+  }
+}
+
+std::string Staged::take() {
+  const std::int64_t spilled = std::exchange(size_, 0) - std::ssize(held_);
+  staged_in_memory -= std::ssize(held_);
+  std::string bytes = std::exchange(held_, {});
+  if (!file_) return bytes;
+  bytes.insert(0, spilled, '\0');
+  for (std::int64_t done = 0; done < spilled;) {
+    const ssize_t count = ::pread(file_->get(), bytes.data() + done, spilled - done, done);
+    if (count == 0 || (count < 0 && errno != EINTR)) fail_errno("read a temporary file in", folder_);
+    if (count > 0) done += count;
+  }
+  file_.reset();
+  return bytes;
+}
+
+}  // namespace calve::storage

@@ -1,0 +1,23 @@
+// Iceberg's `s3.*` properties, under Java's names and PyIceberg's.
+#pragma once
+
+#include <string>
+
+#include "calve/common.h"
+
+namespace calve::storage {
+
+struct S3Settings {
+  std::string endpoint;  ///< Empty for Amazon's.
+  bool path_style = false;
+  bool anonymous = false;
+  bool sends_md5 = false;
+  Properties headers;         ///< For every request.
+  Properties read_headers;    ///< Those, and what any request for an object's bytes needs.
+  Properties create_headers;  ///< Those, and what a new object is to be like.
+};
+
+/// Throws `bad_input` on a value of the wrong form, and on what Calve cannot honour.
+[[nodiscard]] S3Settings s3_settings(const Properties& properties);
+
+}  // namespace calve::storage
