@@ -14,7 +14,7 @@ calve_module(model USES base LIBRARIES roaring::roaring)
 calve_module(codec USES model LIBRARIES nlohmann_json::nlohmann_json simdjson::simdjson)
 calve_module(storage USES base)
 target_link_libraries(calve_storage PRIVATE ${AWS_LIBRARIES} $<LINK_ONLY:Arrow::arrow_shared>)
-calve_module(catalog USES codec storage LIBRARIES SQLite3::SQLite3)
+calve_module(catalog USES codec storage LIBRARIES SQLite3::SQLite3 ${PQ_LIBRARY} ${THRIFT_LIBRARY})
 calve_module(plan USES codec storage)
 calve_module(commit USES plan catalog)
 calve_module(data USES plan LIBRARIES Arrow::arrow_shared ArrowCompute::arrow_compute_shared

@@ -1,5 +1,6 @@
 #include "calve/catalog.h"
 
+#include "api/named_catalog.h"
 #include "api/rows_bridge.h"
 #include "api/table_state.h"
 #include "base/error.h"
@@ -34,9 +35,11 @@ struct Catalog::State {
   }
 };
 
-Catalog::Catalog(const CatalogOptions& options)
-    : state_(std::make_shared<State>(catalog::open_catalog(options),
-                                     storage::open_storage(options.properties))) {}
+Catalog::Catalog(const CatalogOptions& options) {
+  const CatalogOptions resolved = api::resolve_named_catalog(options);
+  state_ =
+      std::make_shared<State>(catalog::open_catalog(resolved), storage::open_storage(resolved.properties));
+}
 
 Table Catalog::create_table(std::string_view name, const TableDefinition& definition) {
   return state_->create(parse_table_name(name), table::define_table(definition));

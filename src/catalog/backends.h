@@ -7,10 +7,15 @@
 
 namespace calve::catalog {
 
-/// `warehouse` and `location` are absolute locations; `file` is the operating system's path.
-[[nodiscard]] CatalogPtr open_sql_catalog(std::string file, std::string catalog_name, std::string warehouse,
-                                          storage::StoragePtr storage);
+class Database;
+
+/// `warehouse` and `location` are absolute locations.
+[[nodiscard]] CatalogPtr open_sql_catalog(std::unique_ptr<Database> database, std::string catalog_name,
+                                          std::string warehouse, storage::StoragePtr storage);
 [[nodiscard]] CatalogPtr open_hadoop_catalog(std::string location, storage::StoragePtr storage);
+[[nodiscard]] CatalogPtr open_hive_catalog(const CatalogOptions& options, storage::StoragePtr storage);
+/// With no `storage`, each table gets the one that the server describes.
+[[nodiscard]] CatalogPtr open_rest_catalog(const CatalogOptions& options, storage::StoragePtr storage);
 
 /// The refusals that every catalog words alike.
 [[noreturn]] void no_such_table(const TableName& name);

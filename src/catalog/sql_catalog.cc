@@ -1,9 +1,6 @@
 // The two tables that Java's JdbcCatalog and PyIceberg's SqlCatalog use.
 
-#include <unistd.h>
-
 #include <algorithm>
-#include <cerrno>
 #include <functional>
 #include <mutex>
 #include <set>
@@ -13,8 +10,9 @@
 #include "base/system.h"
 #include "base/text.h"
 #include "catalog/backends.h"
+#include "catalog/database.h"
 #include "catalog/metadata_files.h"
-#include "catalog/sqlite.h"
+#include "catalog/pointer.h"
 #include "model/properties.h"
 #include "storage/location.h"
 
@@ -46,42 +44,17 @@ std::string stored_name(const Namespace& name_space) {
   return join(name_space, ".");
 }
 
-/// Readers that parse a location as a URL would cut it at these characters.
-std::string folder_name(const std::string& part) {
-  return part.find_first_of("#?:") == std::string::npos ? part : url_encode(part);
-}
-
-std::string next_location(const LoadedTable& base, const TableMetadata& next) {
-  constexpr std::size_t digits = 5;
-  std::string version = cat(counted_version(base.metadata_location).value_or(-1) + 1);
-  version.insert(0, digits - std::min(digits, version.size()), '0');
-  const std::string folder =
-      text_property(next.properties, "write.metadata.path", storage::join_path(next.location, "metadata"));
-  return storage::join_path(storage::absolute_location(folder),
-                            cat(version, '-', random_uuid(), metadata_suffix(next)));
-}
-
 class SqlCatalog final : public Catalog {
  public:
-  SqlCatalog(std::string file, std::string name, std::string warehouse, storage::StoragePtr storage)
-      : file_(std::move(file)),
-        name_(std::move(name)),
+  SqlCatalog(std::unique_ptr<Database> database, std::string name, std::string warehouse,
+             storage::StoragePtr storage)
+      : name_(std::move(name)),
         warehouse_(std::move(warehouse)),
-        storage_(std::move(storage)) {}
+        storage_(std::move(storage)),
+        database_(std::move(database)) {}
 
   std::optional<LoadedTable> load(const TableName& name, const LoadedTable* known) override {
-    std::optional<std::string> location = location_of(name);
-    while (location) {
-      if (known != nullptr && known->metadata_location == location) return *known;
-      try {
-        return read_table(storage_, *location);
-      } catch (const Error&) {
-        // Later commits may have removed the file since we read the pointer.
-        const std::optional<std::string> tried = std::exchange(location, location_of(name));
-        if (location == tried) throw;
-      }
-    }
-    return std::nullopt;
+    return load_by_pointer(storage_, [&] { return location_of(name); }, known);
   }
 
   bool exists(const TableName& name) override { return location_of(name).has_value(); }
@@ -93,35 +66,15 @@ class SqlCatalog final : public Catalog {
   }
 
   CommitResult commit(const TableName& name, const LoadedTable& base, const MetadataEdit& edit) override {
-    const bool creates = base.metadata_location.empty();
-    CommitResult lost{.outcome = Outcome::lost_race, .reason = "another writer committed first"};
-    if (auto unmet = unmet_requirement(*base.metadata, edit.requirements)) {
-      return {.outcome = Outcome::lost_race, .reason = *std::move(unmet)};
-    }
-    LoadedTable next{.metadata = next_metadata(base, edit), .storage = storage_};
-    next.metadata_location = next_location(base, *next.metadata);
-    const std::string bytes = metadata_bytes(*next.metadata, next.metadata_location);
-    if (location_of(name).value_or("") != base.metadata_location) return lost;
-
-    bool swapped = false;
-    try {
-      storage::write_file(*storage_, next.metadata_location, bytes);
+    const auto move_pointer = [&](const LoadedTable& next) {
+      bool swapped = false;
       transact([&] {
-        swapped = creates ? insert(name, next.metadata_location)
-                          : swap(name, base.metadata_location, next.metadata_location);
+        swapped = base.metadata_location.empty() ? insert(name, next.metadata_location)
+                                                 : swap(name, base.metadata_location, next.metadata_location);
       });
-    } catch (const Error& error) {
-      if (error.code() == ErrorCode::commit_unknown)
-        return {.outcome = Outcome::unknown, .reason = error.what()};
-      storage::remove_quietly(*storage_, {&next.metadata_location, 1});
-      throw;
-    }
-    if (!swapped) {
-      storage::remove_quietly(*storage_, {&next.metadata_location, 1});
-      return lost;
-    }
-    storage::remove_quietly(*storage_, obsolete_metadata(*base.metadata, *next.metadata));
-    return {.outcome = Outcome::committed, .table = std::move(next)};
+      return swapped;
+    };
+    return commit_by_pointer(storage_, base, edit, [&] { return location_of(name); }, move_pointer);
   }
 
   std::vector<TableName> list_tables(const Namespace& name_space) override {
@@ -130,9 +83,10 @@ class SqlCatalog final : public Catalog {
     std::vector<TableName> names;
     const std::string sql =
         cat("SELECT table_name FROM iceberg_tables WHERE catalog_name = ?1 AND table_namespace = ?2",
-            only_tables(), " ORDER BY table_name");
-    for (const Sqlite::Row& row : query(sql, {name_, stored_name(name_space)}))
+            only_tables());
+    for (const Database::Row& row : query(sql, {name_, stored_name(name_space)}))
       names.push_back({name_space, row[0]});
+    std::ranges::sort(names);
     return names;
   }
 
@@ -175,7 +129,7 @@ class SqlCatalog final : public Catalog {
 
   std::vector<Namespace> list_namespaces() override {
     std::set<Namespace> names;
-    for (const Sqlite::Row& row :
+    for (const Database::Row& row :
          query("SELECT table_namespace FROM iceberg_tables WHERE catalog_name = ?1 UNION "
                "SELECT namespace FROM iceberg_namespace_properties WHERE catalog_name = ?1",
                {name_})) {
@@ -187,7 +141,7 @@ class SqlCatalog final : public Catalog {
   std::optional<Properties> namespace_properties(const Namespace& name_space) override {
     if (!has_namespace(name_space)) return std::nullopt;
     Properties properties;
-    for (const Sqlite::Row& row :
+    for (const Database::Row& row :
          query("SELECT property_key, property_value FROM iceberg_namespace_properties "
                "WHERE catalog_name = ?1 AND namespace = ?2",
                {name_, stored_name(name_space)})) {
@@ -200,9 +154,9 @@ class SqlCatalog final : public Catalog {
     if (!has_namespace(name_space)) no_such_namespace(name_space);
     transact([&] {
       const Arguments arguments{name_, stored_name(name_space)};
-      for (const Sqlite::Row& row : query("SELECT table_name FROM iceberg_tables "
-                                          "WHERE catalog_name = ?1 AND table_namespace = ?2",
-                                          arguments)) {
+      for (const Database::Row& row : query("SELECT table_name FROM iceberg_tables "
+                                            "WHERE catalog_name = ?1 AND table_namespace = ?2",
+                                            arguments)) {
         namespace_not_empty(name_space, to_string({name_space, row[0]}));
       }
       for (const Namespace& other : list_namespaces()) {
@@ -224,31 +178,21 @@ class SqlCatalog final : public Catalog {
 
   /// Whether the database and its tables exist. It creates neither.
   bool is_ready() {
-    if (!database_) {
-      if (::access(file_.c_str(), F_OK) != 0 && errno == ENOENT) return false;
-      database_.emplace(file_);
-    }
-    if (!has_tables_) {
-      has_tables_ = database_
-                        ->run(
-                            "SELECT 1 FROM sqlite_master WHERE name IN "
-                            "('iceberg_tables', 'iceberg_namespace_properties')")
-                        .size() == 2;
-    }
+    has_tables_ = has_tables_ || (!database_->columns_of("iceberg_tables").empty() &&
+                                  !database_->columns_of("iceberg_namespace_properties").empty());
     return has_tables_;
   }
 
-  std::vector<Sqlite::Row> query(std::string_view sql, const Arguments& arguments) {
+  std::vector<Database::Row> query(std::string_view sql, const Arguments& arguments) {
     const std::lock_guard lock(mutex_);
-    return is_ready() ? database_->run(sql, arguments) : std::vector<Sqlite::Row>();
+    return is_ready() ? database_->run(sql, arguments) : std::vector<Database::Row>();
   }
 
   /// Java's first layout has no `iceberg_type`. Another client may add it at any time, with its views.
   bool has_type_column() {
     const std::lock_guard lock(mutex_);
     has_type_column_ =
-        has_type_column_ ||
-        !query("SELECT 1 FROM pragma_table_info('iceberg_tables') WHERE name = 'iceberg_type'", {}).empty();
+        has_type_column_ || std::ranges::contains(database_->columns_of("iceberg_tables"), "iceberg_type");
     return has_type_column_;
   }
 
@@ -259,20 +203,16 @@ class SqlCatalog final : public Catalog {
   /// Throws `commit_unknown` if the transaction may have landed.
   void transact(const std::function<void()>& body) {
     const std::lock_guard lock(mutex_);
-    if (!database_) {
-      storage::open_storage()->create_folder(storage::absolute_location(file_ + "/.."));
-      database_.emplace(file_);
-    }
     bool is_committing = false;
     try {
-      database_->run("BEGIN IMMEDIATE");
+      database_->begin(!is_ready());
       if (!is_ready()) {
         database_->run(create_tables);
         database_->run(create_namespaces);
       }
       body();
       is_committing = true;
-      database_->run("COMMIT");
+      database_->commit();
     } catch (const std::exception& error) {
       has_tables_ = false;
       if (database_->roll_back() || !is_committing) throw;
@@ -304,8 +244,10 @@ class SqlCatalog final : public Catalog {
     const bool typed = has_type_column();
     database_->run(
         cat("INSERT INTO iceberg_tables (catalog_name, table_namespace, table_name, metadata_location",
-            typed ? ", iceberg_type" : "", ") VALUES (?1, ?2, ?3, ?4", typed ? ", 'TABLE')" : ")"),
+            typed ? ", iceberg_type" : "", ") VALUES (?1, ?2, ?3, ?4", typed ? ", 'TABLE')" : ")",
+            " ON CONFLICT DO NOTHING"),
         key(name, {location}));
+    if (database_->changed_rows() != 1) return false;
     ensure_namespace(name.name_space);
     return true;
   }
@@ -319,8 +261,9 @@ class SqlCatalog final : public Catalog {
 
   void set_property(const Namespace& name_space, const std::string& property, const std::string& value) {
     database_->run(
-        "INSERT OR IGNORE INTO iceberg_namespace_properties "
-        "(catalog_name, namespace, property_key, property_value) VALUES (?1, ?2, ?3, ?4)",
+        "INSERT INTO iceberg_namespace_properties "
+        "(catalog_name, namespace, property_key, property_value) VALUES (?1, ?2, ?3, ?4) ON CONFLICT DO "
+        "NOTHING",
         {name_, stored_name(name_space), property, value});
   }
 
@@ -337,7 +280,7 @@ class SqlCatalog final : public Catalog {
     std::string location = storage::join_path(storage::absolute_location(folder), folder_name(name.name));
 
     const std::string ours = storage::parse_uri(location).path + '/';
-    for (const Sqlite::Row& row :
+    for (const Database::Row& row :
          query("SELECT metadata_location FROM iceberg_tables "
                "WHERE NOT (catalog_name = ?1 AND table_namespace = ?2 AND table_name = ?3)",
                key(name))) {
@@ -351,22 +294,21 @@ class SqlCatalog final : public Catalog {
     return location;
   }
 
-  const std::string file_;
   const std::string name_;
   const std::string warehouse_;
   const storage::StoragePtr storage_;
 
   std::recursive_mutex mutex_;  ///< Guards what follows; a transaction holds it across its queries.
-  std::optional<Sqlite> database_;
+  const std::unique_ptr<Database> database_;
   bool has_tables_ = false;
   bool has_type_column_ = false;
 };
 
 }  // namespace
 
-CatalogPtr open_sql_catalog(std::string file, std::string catalog_name, std::string warehouse,
-                            storage::StoragePtr storage) {
-  return std::make_shared<SqlCatalog>(std::move(file), std::move(catalog_name), std::move(warehouse),
+CatalogPtr open_sql_catalog(std::unique_ptr<Database> database, std::string catalog_name,
+                            std::string warehouse, storage::StoragePtr storage) {
+  return std::make_shared<SqlCatalog>(std::move(database), std::move(catalog_name), std::move(warehouse),
                                       std::move(storage));
 }
 

@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "codec/json.h"
+#include "codec/metadata_parts.h"
 #include "codec/schema_json.h"
 
 namespace calve::codec {
@@ -21,14 +22,6 @@ UnknownFields members_except(const Json& json, std::initializer_list<std::string
     if (!std::ranges::contains(known, member.key())) unknown.emplace(member.key(), member.dump());
   }
   return unknown;
-}
-
-Properties read_properties(const Json& json, std::string_view key) {
-  Properties properties;
-  for (const Json& member : json.members_of(key)) {
-    properties.emplace_hint(properties.end(), member.key(), member.as_text());
-  }
-  return properties;
 }
 
 Snapshot read_snapshot(const Json& json) {
@@ -125,7 +118,66 @@ void read_layout(const Json& json, TableMetadata& table) {
   check_listed("sort order", table.sort_orders, table.default_sort_order_id);
 }
 
-/// Calve would add plain files to such a table.
+void end_with_unknown(JsonWriter& out, const UnknownFields& unknown) {
+  for (const auto& [key, json] : unknown) out.key(key).raw(json);
+  out.end_object();
+}
+
+void write_layout(JsonWriter& out, const TableMetadata& table) {
+  if (table.format_version == 1) {
+    write_schema(out.key("schema"), table.schema());
+    write_spec_fields(out.key("partition-spec"), table.spec());
+  }
+  out.member("current-schema-id", table.current_schema_id).key("schemas").begin_array();
+  for (const Schema& schema : table.schemas) write_schema(out, schema);
+  out.end_array().member("default-spec-id", table.default_spec_id).key("partition-specs").begin_array();
+  for (const PartitionSpec& spec : table.specs) write_spec(out, spec);
+  out.end_array().member("last-partition-id", table.last_partition_id);
+  out.member("default-sort-order-id", table.default_sort_order_id).key("sort-orders").begin_array();
+  for (const SortOrder& order : table.sort_orders) write_sort_order(out, order);
+  out.end_array();
+}
+
+void write_refs(JsonWriter& out, const TableMetadata& table) {
+  out.key("current-snapshot-id");
+  if (const auto main = table.refs.find(main_branch); main != table.refs.end()) {
+    out.number(main->second.snapshot_id);
+  } else {
+    out.raw(table.format_version >= 3 ? "null" : "-1");
+  }
+  out.key("refs").begin_object();
+  for (const auto& [name, ref] : table.refs) {
+    write_ref_members(out.key(name).begin_object(), ref);
+    out.end_object();
+  }
+  out.end_object();
+}
+
+void write_statistics(JsonWriter& out, const std::vector<StatisticsFile>& files) {
+  out.begin_array();
+  for (const StatisticsFile& file : files) {
+    out.begin_object().member("snapshot-id", file.snapshot_id).member("statistics-path", file.path);
+    end_with_unknown(out, file.unknown);
+  }
+  out.end_array();
+}
+
+}  // namespace
+
+Properties read_properties(const Json& json, std::string_view key) {
+  Properties properties;
+  for (const Json& member : json.members_of(key)) {
+    properties.emplace_hint(properties.end(), member.key(), member.as_text());
+  }
+  return properties;
+}
+
+void write_properties(JsonWriter& out, const Properties& properties) {
+  out.begin_object();
+  for (const auto& [key, value] : properties) out.member(key, value);
+  out.end_object();
+}
+
 void refuse_encryption(const TableMetadata& table) {
   if (table.properties.contains("encryption.key-id")) {
     bad_input("encrypted tables (the property 'encryption.key-id') are not supported");
@@ -170,11 +222,6 @@ TableMetadata read_metadata(const Json& json) {
   return table;
 }
 
-void end_with_unknown(JsonWriter& out, const UnknownFields& unknown) {
-  for (const auto& [key, json] : unknown) out.key(key).raw(json);
-  out.end_object();
-}
-
 void write_snapshot(JsonWriter& out, const Snapshot& snapshot, int format_version) {
   out.begin_object();
   if (format_version > 1) out.member("sequence-number", snapshot.sequence_number);
@@ -198,49 +245,12 @@ void write_snapshot(JsonWriter& out, const Snapshot& snapshot, int format_versio
   end_with_unknown(out.member("added-rows", snapshot.added_rows), snapshot.unknown);
 }
 
-void write_layout(JsonWriter& out, const TableMetadata& table) {
-  if (table.format_version == 1) {
-    write_schema(out.key("schema"), table.schema());
-    write_spec_fields(out.key("partition-spec"), table.spec());
-  }
-  out.member("current-schema-id", table.current_schema_id).key("schemas").begin_array();
-  for (const Schema& schema : table.schemas) write_schema(out, schema);
-  out.end_array().member("default-spec-id", table.default_spec_id).key("partition-specs").begin_array();
-  for (const PartitionSpec& spec : table.specs) write_spec(out, spec);
-  out.end_array().member("last-partition-id", table.last_partition_id);
-  out.member("default-sort-order-id", table.default_sort_order_id).key("sort-orders").begin_array();
-  for (const SortOrder& order : table.sort_orders) write_sort_order(out, order);
-  out.end_array();
+void write_ref_members(JsonWriter& out, const SnapshotRef& ref) {
+  out.member("snapshot-id", ref.snapshot_id).member("type", ref.type == RefType::tag ? "tag" : "branch");
+  out.member("min-snapshots-to-keep", ref.retention.min_snapshots_to_keep);
+  out.member("max-snapshot-age-ms", ref.retention.max_snapshot_age_ms);
+  out.member("max-ref-age-ms", ref.retention.max_ref_age_ms);
 }
-
-void write_refs(JsonWriter& out, const TableMetadata& table) {
-  out.key("current-snapshot-id");
-  if (const auto main = table.refs.find(main_branch); main != table.refs.end()) {
-    out.number(main->second.snapshot_id);
-  } else {
-    out.raw(table.format_version >= 3 ? "null" : "-1");
-  }
-  out.key("refs").begin_object();
-  for (const auto& [name, ref] : table.refs) {
-    out.key(name).begin_object().member("snapshot-id", ref.snapshot_id);
-    out.member("type", ref.type == RefType::tag ? "tag" : "branch");
-    out.member("min-snapshots-to-keep", ref.retention.min_snapshots_to_keep);
-    out.member("max-snapshot-age-ms", ref.retention.max_snapshot_age_ms);
-    out.member("max-ref-age-ms", ref.retention.max_ref_age_ms).end_object();
-  }
-  out.end_object();
-}
-
-void write_statistics(JsonWriter& out, const std::vector<StatisticsFile>& files) {
-  out.begin_array();
-  for (const StatisticsFile& file : files) {
-    out.begin_object().member("snapshot-id", file.snapshot_id).member("statistics-path", file.path);
-    end_with_unknown(out, file.unknown);
-  }
-  out.end_array();
-}
-
-}  // namespace
 
 TableMetadata decode_metadata(std::string_view bytes) {
   if (!bytes.starts_with("\x1f\x8b")) return read_metadata(JsonDocument(bytes).root());
@@ -257,9 +267,8 @@ std::string encode_metadata(const TableMetadata& table) {
   if (table.format_version >= 3) out.member("next-row-id", table.next_row_id);
   out.member("last-updated-ms", table.last_updated_ms).member("last-column-id", table.last_column_id);
   write_layout(out, table);
-  out.key("properties").begin_object();
-  for (const auto& [key, value] : table.properties) out.member(key, value);
-  write_refs(out.end_object(), table);
+  write_properties(out.key("properties"), table.properties);
+  write_refs(out, table);
   out.key("snapshots").begin_array();
   for (const auto& snapshot : table.snapshots) write_snapshot(out, *snapshot, table.format_version);
   write_statistics(out.end_array().key("statistics"), table.statistics);

@@ -286,7 +286,8 @@ OpenTable OpenTable::load(catalog::CatalogPtr catalog, const catalog::TableName&
 OpenTable OpenTable::create(catalog::CatalogPtr catalog, const catalog::TableName& name, NewTable table) {
   LoadedTable staged = catalog->stage_create(name, std::move(table));
   OpenTable created(std::make_unique<State>(std::move(catalog), name, std::move(staged)));
-  created.state_->is_new = true;
+  // A REST server that cannot stage a table has created it.
+  created.state_->is_new = created.state_->loaded.metadata_location.empty();
   created.begin();
   return created;
 }

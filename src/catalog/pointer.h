@@ -1,0 +1,29 @@
+// Catalogs that keep, for each table, only the location of its current metadata file.
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+
+#include "catalog/catalog.h"
+
+namespace calve::catalog {
+
+/// Reads one table's pointer; nothing if there is no such table.
+using ReadPointer = std::function<std::optional<std::string>()>;
+
+/// Moves the pointer from the base's file to `next`'s, or sets it for a new table. False if the race is
+/// lost. It throws `commit_unknown` if the pointer may have moved, and any other error only if it has not.
+using SwapPointer = std::function<bool(const LoadedTable& next)>;
+
+/// `Catalog::load` and `Catalog::commit` on these two.
+[[nodiscard]] std::optional<LoadedTable> load_by_pointer(const storage::StoragePtr& storage,
+                                                         const ReadPointer& read, const LoadedTable* known);
+[[nodiscard]] CommitResult commit_by_pointer(const storage::StoragePtr& storage, const LoadedTable& base,
+                                             const MetadataEdit& edit, const ReadPointer& read,
+                                             const SwapPointer& swap);
+
+/// The folder for a part of a table's name.
+[[nodiscard]] std::string folder_name(const std::string& part);
+
+}  // namespace calve::catalog

@@ -1,0 +1,415 @@
+// A catalog behind Iceberg's REST protocol, where the server applies each edit.
+
+#include <algorithm>
+#include <map>
+#include <mutex>
+#include <set>
+
+#include "base/error.h"
+#include "base/text.h"
+#include "catalog/backends.h"
+#include "catalog/metadata_files.h"
+#include "catalog/rest/session.h"
+#include "catalog/rest/table_access.h"
+#include "codec/edit_json.h"
+#include "codec/metadata_parts.h"
+#include "codec/schema_json.h"
+#include "storage/location.h"
+
+namespace calve::catalog {
+namespace {
+
+using codec::Json;
+using codec::JsonWriter;
+using rest::Answer;
+using rest::Call;
+using SessionPtr = std::shared_ptr<rest::Session>;
+
+constexpr int not_modified = 304;
+constexpr int bad_request = 400;
+constexpr int not_found = 404;
+constexpr int unsupported = 406;
+constexpr int in_conflict = 409;
+
+/// Returns `reader` of the answer's JSON. An answer of the wrong shape is the server's fault, not the user's.
+template <typename Reader>
+auto read(const Answer& answer, const Reader& reader) {
+  try {
+    return reader(codec::JsonDocument(answer.body).root());
+  } catch (const Error& error) {
+    fail("cannot use the catalog's answer: ", error.what());
+  }
+}
+
+JsonWriter& write_namespace(JsonWriter& out, const Namespace& name_space) {
+  out.key("namespace").begin_array();
+  for (const std::string& part : name_space) out.text(part);
+  return out.end_array();
+}
+
+JsonWriter& write_name(JsonWriter& out, const TableName& name) {
+  return write_namespace(out.begin_object(), name.name_space).member("name", name.name).end_object();
+}
+
+std::string creation_body(const TableName& name, const NewTable& table, bool stages) {
+  JsonWriter out;
+  out.begin_object().member("name", name.name).key("stage-create").boolean(stages);
+  if (!table.location.empty()) out.member("location", table.location);
+  codec::write_schema(out.key("schema"), table.schema);
+  codec::write_spec(out.key("partition-spec"), table.spec);
+  codec::write_sort_order(out.key("write-order"),
+                          {.id = table.sort_order.fields.empty() ? 0 : 1, .fields = table.sort_order.fields});
+  Properties properties = table.properties;
+  properties["format-version"] = cat(table.format_version);
+  codec::write_properties(out.key("properties"), properties);
+  return out.end_object().finish();
+}
+
+bool says(const Answer& answer, std::string_view word) {
+  return lower(rest::error_text(answer)).contains(word);
+}
+
+/// `staging` is the request that staged the table, if it may not exist yet.
+Properties fetch_granted(rest::Session& session, const TableName& name, const std::string& location,
+                         const std::optional<Call>& staging) {
+  const bool is_offered =
+      session.offers("GET /v1/{prefix}/namespaces/{namespace}/tables/{table}/credentials");
+  Answer answer =
+      session.send({.path = session.path_of(name) + (is_offered ? "/credentials" : "?snapshots=refs")});
+  if (answer.status == not_found && staging) answer = session.send(*staging);
+  if (!answer.ok()) session.refuse(answer, cat("get credentials for table ", quote(to_string(name))));
+  return read(answer, [&](const Json& json) { return rest::granted_properties(json, location); });
+}
+
+class RestCatalog final : public Catalog {
+ public:
+  RestCatalog(SessionPtr session, storage::StoragePtr storage)
+      : session_(std::move(session)), forced_storage_(std::move(storage)) {}
+
+  std::optional<LoadedTable> load(const TableName& name, const LoadedTable* known) override {
+    Call call{.path = session_->path_of(name)};
+    if (const Seen seen = seen_of(name); known && seen.tagged_location == known->metadata_location) {
+      if (!seen.tag.empty()) call.headers["if-none-match"] = seen.tag;
+    }
+    const Answer answer = session_->send(call);
+    if (answer.status == not_modified && !call.headers.empty()) return *known;
+    if (answer.status == not_found) return std::nullopt;
+    if (!answer.ok()) session_->refuse(answer, cat("load table ", quote(to_string(name))));
+    return read(answer, [&](const Json& json) {
+      LoadedTable table = table_in(answer, json, name, known);
+      table.storage = storage_for(name, *table.metadata, json);
+      return table;
+    });
+  }
+
+  bool exists(const TableName& name) override {
+    Answer answer;
+    if (session_->offers("HEAD /v1/{prefix}/namespaces/{namespace}/tables/{table}")) {
+      answer = session_->send({.method = "HEAD", .path = session_->path_of(name)});
+    }
+    // The answer to a HEAD cannot say what is wrong.
+    if (answer.status != not_found && !answer.ok()) {
+      answer = session_->send({.path = session_->path_of(name) + "?snapshots=refs"});
+    }
+    if (answer.status != not_found && !answer.ok()) {
+      session_->refuse(answer, cat("look for table ", quote(to_string(name))));
+    }
+    return answer.ok();
+  }
+
+  LoadedTable stage_create(const TableName& name, NewTable table) override {
+    if (!table.location.empty()) table.location = storage::absolute_location(table.location);
+    // Refuses what Calve could not write before the server is asked.
+    codec::refuse_encryption(*staged_table(nullptr, table).metadata);
+    Call call{.method = "POST",
+              .path = session_->path_of(name.name_space) + "/tables",
+              .body = creation_body(name, table, true),
+              .is_harmless = true};
+    Answer answer = send_into(name.name_space, call);
+    const bool stages = answer.ok() || answer.status == in_conflict || !says(answer, "stag");
+    if (!stages) {
+      answer = send_into(name.name_space,
+                         {.method = "POST", .path = call.path, .body = creation_body(name, table, false)});
+    }
+    if (answer.status == in_conflict) {
+      if (const std::optional<LoadedTable> rival = load(name, nullptr)) {
+        table.location = rival->metadata->location;
+        return staged_table(rival->storage, table);
+      }
+    }
+    if (!answer.ok()) session_->refuse(answer, cat("create table ", quote(to_string(name))));
+    return read(answer, [&](const Json& json) {
+      TableMetadata metadata = codec::read_metadata(json.at("metadata"));
+      if (metadata.format_version != table.format_version) {
+        fail("it has format version ", metadata.format_version, " for a table of version ",
+             table.format_version);
+      }
+      // Java's servers stamp each staging, which would make two racing creators' tables differ.
+      if (stages && !table.properties.contains("created-at")) metadata.properties.erase("created-at");
+      table.location = metadata.location;
+      call.body = creation_body(name, table, true);
+      storage::StoragePtr storage = storage_for(name, metadata, json, call);
+      return LoadedTable{
+          .metadata = std::make_shared<const TableMetadata>(std::move(metadata)),
+          .metadata_location = stages ? "" : std::string(json.at("metadata-location").as_text()),
+          .storage = std::move(storage)};
+    });
+  }
+
+  CommitResult commit(const TableName& name, const LoadedTable& base, const MetadataEdit& edit) override {
+    JsonWriter out;
+    write_name(out.begin_object().key("identifier"), name);
+    codec::write_edit_members(out, *base.metadata, edit);
+    const Call call{.method = "POST",
+                    .path = session_->path_of(name),
+                    .body = out.end_object().finish(),
+                    .table_token = seen_of(name).token};
+    const bool creates = base.metadata->format_version == 0;
+    const Answer answer = session_->send(call);
+    if (answer.ok()) {
+      try {
+        LoadedTable table =
+            read(answer, [&](const Json& json) { return table_in(answer, json, name, nullptr); });
+        table.storage = base.storage;
+        return {.outcome = Outcome::committed, .table = std::move(table)};
+      } catch (const std::exception& error) {
+        return {.outcome = Outcome::unknown, .reason = error.what()};
+      }
+    }
+    const std::string reason = session_->describe(answer);
+    const bool is_beaten = answer.status == in_conflict && (!creates || may_exist(name));
+    if (is_beaten) return {.outcome = Outcome::lost_race, .reason = reason};
+    if (answer.is_in_doubt) return {.outcome = Outcome::unknown, .reason = reason};
+    if (answer.status == not_found && !creates && !may_exist(name)) {
+      return {.outcome = Outcome::lost_race, .reason = reason};
+    }
+    session_->refuse(answer, cat("commit to table ", quote(to_string(name))));
+  }
+
+  std::vector<TableName> list_tables(const Namespace& name_space) override {
+    std::set<TableName> names;
+    const Answer last = for_each_item(
+        session_->path_of(name_space) + "/tables?", "identifiers",
+        [&](const Json& it) { names.insert({name_space, std::string(it.at("name").as_text())}); });
+    if (last.status == not_found) no_such_namespace(name_space);
+    if (!last.ok()) session_->refuse(last, cat("list the tables of ", quote(join_name(name_space))));
+    return {names.begin(), names.end()};
+  }
+
+  void rename(const TableName& from, const TableName& to) override {
+    if (!exists(from)) no_such_table(from);
+    ensure_namespace(to.name_space);
+    JsonWriter out;
+    write_name(write_name(out.begin_object().key("source"), from).key("destination"), to);
+    const Answer answer =
+        session_->send({.method = "POST", .path = "tables/rename", .body = out.end_object().finish()});
+    if (answer.status == in_conflict && !answer.is_in_doubt) table_exists(to);
+    if (!answer.ok()) session_->refuse(answer, cat("rename table ", quote(to_string(from))));
+  }
+
+  void register_table(const TableName& name, std::string_view metadata_location) override {
+    // The server reads the file, and may be the only one that can.
+    std::string location = storage::absolute_location(metadata_location);
+    if (storage::local_path(location) || !location.contains(".metadata.json")) {
+      location =
+          load_from_path(storage::open_storage(session_->properties()), metadata_location).metadata_location;
+    }
+    ensure_namespace(name.name_space);
+    JsonWriter out;
+    out.begin_object().member("name", name.name).member("metadata-location", location).end_object();
+    const Answer answer = session_->send(
+        {.method = "POST", .path = session_->path_of(name.name_space) + "/register", .body = out.finish()});
+    if (answer.status == in_conflict && !answer.is_in_doubt) table_exists(name);
+    if (!answer.ok()) session_->refuse(answer, cat("register table ", quote(to_string(name))));
+  }
+
+  void drop(const TableName& name) override { remove(name, false); }
+  void drop_for_purge(const TableName& name) override { remove(name, true); }
+
+  void create_namespace(const Namespace& name_space, const Properties& properties) override {
+    ensure_namespace({name_space.begin(), name_space.end() - 1});
+    const Answer answer = post_namespace(name_space, properties, false);
+    if (answer.status == in_conflict && !answer.is_in_doubt) namespace_exists(name_space);
+    if (!answer.ok()) session_->refuse(answer, cat("create namespace ", quote(join_name(name_space))));
+  }
+
+  std::vector<Namespace> list_namespaces() override {
+    std::vector<Namespace> names{Namespace()};
+    for (std::size_t i = 0; i < names.size(); ++i) {
+      for (const Namespace& child : children_of(names[i])) names.push_back(child);
+    }
+    names.erase(names.begin());
+    std::ranges::sort(names);
+    return names;
+  }
+
+  std::optional<Properties> namespace_properties(const Namespace& name_space) override {
+    const Answer answer = session_->send({.path = session_->path_of(name_space)});
+    if (answer.status == not_found) return std::nullopt;
+    if (!answer.ok()) session_->refuse(answer, cat("load namespace ", quote(join_name(name_space))));
+    return read(answer, [](const Json& json) { return codec::read_properties(json, "properties"); });
+  }
+
+  void drop_namespace(const Namespace& name_space) override {
+    // Not every server refuses a namespace that holds only other namespaces.
+    for (const TableName& table : list_tables(name_space)) namespace_not_empty(name_space, to_string(table));
+    for (const Namespace& child : children_of(name_space)) namespace_not_empty(name_space, join_name(child));
+    const Answer answer = session_->send({.method = "DELETE", .path = session_->path_of(name_space)});
+    if (!answer.ok()) session_->refuse(answer, cat("drop namespace ", quote(join_name(name_space))));
+  }
+
+ private:
+  /// What the server last said of a table, besides its metadata.
+  struct Seen {
+    std::string tag;  ///< The ETag of `tagged_location`.
+    std::string tagged_location;
+    std::string token;
+    std::string uuid;
+    std::shared_ptr<rest::TableAccess> access;
+  };
+
+  Seen seen_of(const TableName& name) {
+    const std::lock_guard lock(mutex_);
+    const auto found = seen_.find(name);
+    return found == seen_.end() ? Seen() : found->second;
+  }
+
+  /// Without its storage.
+  LoadedTable table_in(const Answer& answer, const Json& json, const TableName& name,
+                       const LoadedTable* known) {
+    LoadedTable table{.metadata_location = std::string(json.at("metadata-location").as_text())};
+    table.metadata = known != nullptr && known->metadata_location == table.metadata_location
+                         ? known->metadata
+                         : std::make_shared<const TableMetadata>(codec::read_metadata(json.at("metadata")));
+    const std::lock_guard lock(mutex_);
+    seen_[name].tag = text_property(answer.headers, "etag", "");
+    seen_[name].tagged_location = table.metadata_location;
+    return table;
+  }
+
+  storage::StoragePtr storage_for(const TableName& name, const TableMetadata& table, const Json& answer,
+                                  std::optional<Call> staging = {}) {
+    Properties granted = rest::granted_properties(answer, table.location);
+    const std::string token = text_property(granted, "token", "");
+    granted.erase("token");
+    const Seen seen = seen_of(name);
+    std::shared_ptr<rest::TableAccess> access = seen.access;
+    if (!access || seen.uuid != table.uuid || !access->update(granted)) {
+      access = std::make_shared<rest::TableAccess>(
+          session_->properties(), granted,
+          [session = session_, name, location = table.location, staging = std::move(staging)] {
+            return fetch_granted(*session, name, location, staging);
+          });
+    }
+    const std::lock_guard lock(mutex_);
+    Seen& noted = seen_[name];
+    noted.token = token;
+    noted.uuid = table.uuid;
+    noted.access = access;
+    return forced_storage_ ? forced_storage_ : access->storage();
+  }
+
+  bool may_exist(const TableName& name) {
+    try {
+      return exists(name);
+    } catch (const Error&) {
+      return true;
+    }
+  }
+
+  void remove(const TableName& name, bool may_purge) {
+    Answer answer = session_->send({.method = "DELETE", .path = session_->path_of(name)});
+    // S3 Tables drops a table only with its files.
+    if (may_purge && answer.status == bad_request && says(answer, "purge")) {
+      answer = session_->send({.method = "DELETE", .path = session_->path_of(name) + "?purgeRequested=true"});
+    }
+    if (answer.status == not_found && !answer.is_in_doubt) no_such_table(name);
+    if (!answer.ok()) session_->refuse(answer, cat("drop table ", quote(to_string(name))));
+    const std::lock_guard lock(mutex_);
+    seen_.erase(name);
+  }
+
+  Answer post_namespace(const Namespace& name_space, const Properties& properties, bool may_exist) {
+    JsonWriter out;
+    codec::write_properties(write_namespace(out.begin_object(), name_space).key("properties"), properties);
+    return session_->send({.method = "POST",
+                           .path = "namespaces",
+                           .body = out.end_object().finish(),
+                           .is_harmless = may_exist});
+  }
+
+  void ensure_namespace(const Namespace& name_space) {
+    // One who may not look at a namespace may still have a right to its tables.
+    if (name_space.empty() || session_->send({.path = session_->path_of(name_space)}).status != not_found)
+      return;
+    ensure_namespace({name_space.begin(), name_space.end() - 1});
+    const Answer answer = post_namespace(name_space, {}, true);
+    if (!answer.ok() && answer.status != in_conflict) {
+      session_->refuse(answer, cat("create namespace ", quote(join_name(name_space))));
+    }
+  }
+
+  /// Creates the namespace if the server misses it.
+  Answer send_into(const Namespace& name_space, const Call& call) {
+    Answer answer = session_->send(call);
+    if (answer.status != not_found || answer.is_in_doubt) return answer;
+    ensure_namespace(name_space);
+    return session_->send(call);
+  }
+
+  /// Visits the items of every page. Returns the last answer, which is the first one that failed, if any.
+  Answer for_each_item(std::string query, std::string_view key,
+                       const std::function<void(const Json&)>& visit) {
+    if (const std::int64_t size = int_property(session_->properties(), "rest-page-size", 0); size > 0) {
+      query += cat("pageSize=", size, '&');
+    }
+    std::set<std::string> tokens;
+    for (std::string token; tokens.insert(token).second;) {
+      Answer answer = session_->send({.path = cat(query, "pageToken=", http::escape(token))});
+      // An empty token asks for paging, but not every server takes one.
+      if (answer.status == bad_request && token.empty()) {
+        answer = session_->send({.path = query.substr(0, query.size() - 1)});
+      }
+      if (!answer.ok()) return answer;
+      token = read(answer, [&](const Json& json) {
+        for (const Json& item : json.items_of(key)) visit(item);
+        return json.find_text("next-page-token").value_or("");
+      });
+      if (token.empty()) return answer;
+    }
+    fail("the catalog's listing goes round in a circle");
+  }
+
+  std::set<Namespace> children_of(const Namespace& parent) {
+    std::set<Namespace> children;
+    const std::string query =
+        parent.empty() ? "namespaces?" : cat("namespaces?parent=", session_->escaped(parent), '&');
+    const Answer last = for_each_item(query, "namespaces", [&](const Json& item) {
+      Namespace child;
+      for (const Json& part : item.items()) child.emplace_back(part.as_text());
+      // A server without nested namespaces may ignore the parent.
+      if (child.size() > parent.size() && std::equal(parent.begin(), parent.end(), child.begin())) {
+        children.insert(std::move(child));
+      }
+    });
+    const bool has_none =
+        last.status == not_found || last.status == bad_request || last.status == unsupported;
+    if (!last.ok() && (parent.empty() || !has_none)) session_->refuse(last, "list the namespaces");
+    return children;
+  }
+
+  const SessionPtr session_;
+  const storage::StoragePtr forced_storage_;
+  std::mutex mutex_;
+  std::map<TableName, Seen> seen_;
+};
+
+}  // namespace
+
+CatalogPtr open_rest_catalog(const CatalogOptions& options, storage::StoragePtr storage) {
+  return std::make_shared<RestCatalog>(
+      std::make_shared<rest::Session>(options.catalog, options.warehouse, options.properties),
+      std::move(storage));
+}
+
+}  // namespace calve::catalog

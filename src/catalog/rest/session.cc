@@ -1,0 +1,227 @@
+#include "catalog/rest/session.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "base/error.h"
+#include "base/system.h"
+#include "base/text.h"
+#include "codec/metadata_parts.h"
+
+namespace calve::catalog::rest {
+namespace {
+
+using http::Delivery;
+
+constexpr int too_many_requests = 429;
+
+std::string without_end_slashes(std::string text) {
+  while (text.ends_with('/')) text.pop_back();
+  return text;
+}
+
+http::Options http_options(const Properties& properties, const Timeouts& timeouts) {
+  // PyIceberg takes a boolean for the bundle too.
+  const std::string bundle = text_property(properties, "ssl.cabundle", "true");
+  const bool is_off = equals_ignoring_case(bundle, "false");
+  return {.ca_file = is_off || equals_ignoring_case(bundle, "true") ? "" : bundle,
+          .client_certificate_file = text_property(properties, "ssl.client.cert", ""),
+          .client_key_file = text_property(properties, "ssl.client.key", ""),
+          .verifies_server = !is_off,
+          .connect_timeout_ms = timeouts.connect_ms,
+          .timeout_ms = timeouts.request_ms};
+}
+
+void add_headers(Properties& headers, const Properties& properties) {
+  constexpr std::string_view prefix = "header.";
+  for (const auto& [key, value] : properties) {
+    if (key.starts_with(prefix)) headers.emplace(lower(key.substr(prefix.size())), value);
+  }
+  headers.emplace("accept", "application/json");
+  headers.emplace("x-iceberg-access-delegation", "vended-credentials");
+}
+
+bool is_token_refused(int status) { return status == 401 || status == 419; }
+
+bool leaves_doubt(const http::Response& response) {
+  if (response.delivery != Delivery::answered) return response.delivery == Delivery::unknown;
+  return response.status >= 500 || response.status == 408 || response.status == 303;
+}
+
+std::int64_t wait_ms(const http::Response& response, std::int64_t retries) {
+  constexpr std::int64_t longest_asked_s = 60;
+  const std::int64_t own_ms = std::int64_t{100} << std::min<std::int64_t>(retries, 6);
+  const std::int64_t asked_s = parse_int(text_property(response.headers, "retry-after", "")).value_or(0);
+  return std::max(own_ms, 1000 * std::clamp<std::int64_t>(asked_s, 0, longest_asked_s)) +
+         static_cast<std::int64_t>(random_bits() % static_cast<std::uint64_t>(own_ms));
+}
+
+std::string_view advice(const http::Response& response) {
+  if (is_token_refused(response.status)) return "; check the catalog property 'token' or 'credential'";
+  if (response.is_misconfigured && response.failure.contains("certificate")) {
+    return "; the catalog property 'ssl.cabundle' names the authorities to trust";
+  }
+  return "";
+}
+
+}  // namespace
+
+Session::Session(std::string url, std::string warehouse, Properties properties)
+    : url_(without_end_slashes(std::move(url))),
+      warehouse_(std::move(warehouse)),
+      given_(std::move(properties)),
+      timeouts_(timeouts_of(given_)),
+      max_retries_(int_property(given_, "rest.client.max-retries", 5)),
+      client_(http_options(given_, timeouts_)),
+      login_(make_login(given_)) {}
+
+std::unique_ptr<Login> Session::make_login(const Properties& properties) {
+  return std::make_unique<Login>(properties, url_, [this](http::Request request) -> http::Response {
+    // The catalog's own headers may hold secrets that are not for another host.
+    if (request.url.starts_with(url_ + '/')) add_headers(request.headers, given_);
+    return exchange(request, true, nullptr);
+  });
+}
+
+const Session::Config& Session::config() {
+  if (is_configured_) return *config_;
+  const std::lock_guard lock(mutex_);
+  if (!config_) config_ = fetch_config();
+  is_configured_ = true;
+  return *config_;
+}
+
+Session::Config Session::fetch_config() {
+  http::Request request{
+      .url = cat(url_, "/v1/config", warehouse_.empty() ? "" : "?warehouse=", http::escape(warehouse_))};
+  add_headers(request.headers, given_);
+  const Answer answer = exchange(request, true, login_.get());
+  const std::string shown = quote(http::without_secrets(url_));
+  if (!answer.ok()) {
+    const bool is_lost = answer.status == 404 || answer.status == 400;
+    fail("cannot use the catalog at ", shown, ": ", describe(answer),
+         is_lost ? "; check the address, which is given without /v1, and the warehouse" : "");
+  }
+  Config config;
+  try {
+    const codec::JsonDocument document(answer.body);
+    config.properties = codec::read_properties(document.root(), "overrides");
+    config.properties.insert(given_.begin(), given_.end());
+    Properties defaults = codec::read_properties(document.root(), "defaults");
+    defaults.erase("uri");
+    config.properties.merge(defaults);
+    for (const codec::Json& each : document.root().items_of("endpoints")) {
+      config.endpoints.emplace_back(each.as_text());
+    }
+  } catch (const Error&) {
+    fail(shown, " does not answer as an Iceberg REST catalog; check the address");
+  }
+  const std::string url = without_end_slashes(text_property(config.properties, "uri", url_));
+  if (lower(url_).starts_with("https:") && !lower(url).starts_with("https:")) {
+    fail("the catalog at ", shown, " sends its clients on to ", quote(http::without_secrets(url)),
+         ", which is not encrypted");
+  }
+  const std::string prefix = without_end_slashes(text_property(config.properties, "prefix", ""));
+  config.base_url = cat(url, "/v1/", prefix, prefix.empty() ? "" : "/");
+  for (const std::string_view key : {"token", "credential"}) {
+    if (find_property(config.properties, key) != find_property(given_, key)) {
+      config.login = make_login(config.properties);
+    }
+  }
+  return config;
+}
+
+bool Session::offers(std::string_view endpoint) {
+  return std::ranges::contains(config().endpoints, endpoint);
+}
+
+std::string Session::escaped(const Namespace& name_space) {
+  std::vector<std::string> parts;
+  for (const std::string& part : name_space) parts.push_back(http::escape(part));
+  const std::string separator = text_property(properties(), "namespace-separator", "%1F");
+  for (const std::string& part : name_space) {
+    for (const char letter : part) {
+      if (separator != std::string(1, letter) &&
+          !equals_ignoring_case(separator, '%' + to_hex({&letter, 1}))) {
+        continue;
+      }
+      bad_input("this catalog cannot name the namespace ", quote(join_name(name_space)), ": a part has ",
+                quote({&letter, 1}));
+    }
+  }
+  return join(parts, separator);
+}
+
+std::string Session::path_of(const TableName& name) {
+  return cat(path_of(name.name_space), "/tables/", http::escape(name.name));
+}
+
+Answer Session::send(const Call& call) {
+  const Config& known = config();
+  http::Request request{
+      .method = call.method, .url = known.base_url + call.path, .headers = call.headers, .body = call.body};
+  if (!call.body.empty()) request.headers["content-type"] = "application/json";
+  add_headers(request.headers, known.properties);
+  return exchange(request, call.is_harmless || call.method == "GET" || call.method == "HEAD",
+                  known.login ? known.login.get() : login_.get(), call.table_token);
+}
+
+Answer Session::exchange(const http::Request& request, bool is_harmless, Login* login,
+                         std::string table_token) {
+  const bool is_first_contact = !is_configured_;
+  const std::int64_t give_up_ms = steady_ms() + (2 * timeouts_.request_ms);
+  // A gateway may answer 429 for a request that it did pass on, so only a success ends the doubt.
+  bool was_throttled = false;
+  bool has_new_token = false;
+  for (std::int64_t retries = 0;;) {
+    http::Request attempt = request;
+    if (is_first_contact) attempt.timeout_ms = timeouts_.greeting_ms();
+    Answer answer;
+    try {
+      if (login != nullptr) login->authorize(attempt, table_token);
+      answer = {client_.send(attempt)};
+    } catch (const Error& error) {
+      if (!was_throttled || is_harmless) throw;
+      answer.failure = error.what();
+    }
+    if (is_token_refused(answer.status) && login != nullptr) {
+      if (!std::exchange(table_token, {}).empty()) continue;
+      if (!std::exchange(has_new_token, true) && login->discard_token(attempt)) continue;
+    }
+    was_throttled = was_throttled || answer.status == too_many_requests;
+    answer.is_in_doubt = !is_harmless && !answer.ok() && (was_throttled || leaves_doubt(answer));
+
+    bool may_pass = answer.status == too_many_requests || (is_harmless && leaves_doubt(answer));
+    if (answer.delivery == Delivery::not_sent) may_pass = true;
+    // At the start, silence means a wrong address far more often than a restart.
+    if (answer.is_misconfigured || (is_first_contact && answer.status == 0)) may_pass = false;
+    if (!may_pass || answer.status == 501 || retries >= max_retries_ || steady_ms() > give_up_ms)
+      return answer;
+    sleep_ms(wait_ms(answer, retries++));
+  }
+}
+
+std::string Session::describe(const http::Response& response) {
+  if (response.delivery != Delivery::answered) return cat(response.failure, advice(response));
+  std::string text = error_text(response);
+  if (const auto target = find_property(response.headers, "location"); target && text.empty()) {
+    text = "moved to " + http::without_secrets(*target);
+  }
+  text = login_->redacted(std::move(text));
+  if (is_configured_ && config_->login) text = config_->login->redacted(std::move(text));
+  return cat("HTTP ", response.status, text.empty() ? "" : ", " + quote(text), advice(response));
+}
+
+void Session::refuse(const Answer& answer, std::string_view action) {
+  const std::string place =
+      cat(" in the catalog at ", quote(http::without_secrets(url_)), ": ", describe(answer));
+  if (answer.is_in_doubt) {
+    throw_error(ErrorCode::commit_unknown,
+                cat("it is not known what came of the request to ", action, place));
+  }
+  const bool is_ours = answer.status == 400 || answer.status == 404 || answer.status == 406 ||
+                       answer.status == 409 || answer.status == 422;
+  throw_error(is_ours ? ErrorCode::bad_input : ErrorCode::failed, cat("cannot ", action, place));
+}
+
+}  // namespace calve::catalog::rest
