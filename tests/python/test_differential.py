@@ -8,7 +8,7 @@ pytestmark = pytest.mark.spark
 
 
 # Each is a format version, a seed and a number of steps. Together they have every kind of operation.
-QUICK = [(1, 0, 24), (2, 0, 24), (3, 0, 24), (2, 508, 14)]
+QUICK = [(1, 0, 24), (2, 0, 24), (3, 0, 24), (3, 41, 20)]
 QUICK_TURNS = [(1, 1, 14), (2, 1, 14), (3, 1, 14)]
 
 

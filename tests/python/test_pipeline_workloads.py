@@ -245,12 +245,15 @@ def test_exact_while_spark_changes_the_table(make_run, layout, spark, tmp_path):
     run.wait_until_archived()
     for statement in statements:
         run.hand_over(2)
-        try:
-            spark.sql(statement).collect()
-        except Exception:
-            # Spark gives up when the stream has changed the files that it read. At rest it must not.
-            run.wait_until_archived()
-            spark.sql(statement).collect()
+        # Spark gives up when the stream, or the compaction that follows it, changes the files that it read.
+        for tries_left in reversed(range(8)):
+            try:
+                spark.sql(statement).collect()
+                break
+            except Exception:
+                if not tries_left:
+                    raise
+                run.wait_until_archived()
     run.hand_over()
     run.wait_until_archived()
     process.send_signal(signal.SIGTERM)

@@ -33,6 +33,7 @@ class History:
         self.tags = []
         self.staged = []  # Of (step, spec), like the next.
         self.pickable = []
+        self.last_new_name = 0  # The step that last gave a column a name.
 
     def steps(self, count):
         operations = self.table.changes() | {
@@ -65,6 +66,8 @@ class History:
                 [operation] = self.random.choices(list(operations), weights)
                 step = operation()
             used[operation] += 1
+            if step.calve[0] == "alter" and step.calve[2].startswith(("ADD COLUMN", "RENAME COLUMN")):
+                self.last_new_name = self.number
             yield step
 
     def filter(self):
@@ -158,6 +161,11 @@ class History:
 
     def change_rows(self, verb, options, statement):
         branch, where = self.branch(), self.filter()
+        # Java binds the filter to the schema of a branch's head, and fails on a name that it lacks.
+        if branch != "main" and not any(
+            c.is_append and c.step > self.last_new_name for c in self.branches[branch]
+        ):
+            return None
         self.commit_rewrite(branch)
         target = "$TABLE" if branch == "main" else f"$TABLE.branch_{branch}"
         calve = [verb, "$TABLE", *options, "--where", where, "--branch", branch]

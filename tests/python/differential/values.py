@@ -152,7 +152,7 @@ def draw_filter(random, columns, last_id):
 def for_spark(where):
     """The same filter. Java still prunes by it, but cannot take it for granted in a whole partition: it
     counts a null partition value as below every other, and would delete those rows by `c < 0`."""
-    return f"({where}) AND coalesce({where}, false)"
+    return f"({where}) AND array_contains(array({where}), true)"
 
 
 def members_of(columns):
