@@ -53,6 +53,8 @@ class CALVE_API Table {
   [[nodiscard]] static Table open(std::string_view path, const Properties& relocate = {});
 
   void refresh();
+  /// A handle that only reads, and goes on seeing what this one sees now.
+  [[nodiscard]] Table frozen() const;
   [[nodiscard]] TableInfo describe() const;
   [[nodiscard]] Rows scan(const ScanOptions& options = {}) const;
   [[nodiscard]] std::int64_t count(const ScanOptions& options = {}) const;
@@ -69,10 +71,12 @@ class CALVE_API Table {
   /// Adds `rows` and deletes `positions` (the `_file` and `_pos` of a scan) in one snapshot.
   WriteResult row_delta(std::optional<Input> rows, Input positions, const ChangeOptions& options = {});
 
-  /// A write in many processes: the driver makes a plan, each task passes it to `run_write_task`, and
+  /// A write in many processes: the driver makes a plan, each task passes it to a `Worker`, and
   /// the driver commits the messages of one attempt of each task, or aborts. Both are JSON text.
   [[nodiscard]] std::string plan_write(const WriteOptions& options = {});
-  WriteResult commit_tasks(std::string_view plan, const std::vector<std::string>& messages);
+  /// `stream_id` and `epoch` stand in for the plan's, for a driver that learns them late.
+  WriteResult commit_tasks(std::string_view plan, const std::vector<std::string>& messages,
+                           std::string_view stream_id = {}, std::optional<std::int64_t> epoch = {});
   /// Removes the tasks' files, unless their commit has landed. Never call it after `commit_unknown`.
   void abort_tasks(std::string_view plan, const std::vector<std::string>& messages);
 
@@ -94,6 +98,13 @@ class CALVE_API Table {
   std::int64_t publish(std::string_view wap_id);
 
   CompactResult compact(const CompactOptions& options = {});
+  /// A compaction in many processes: one task for each group of files, for `Worker::compact`.
+  [[nodiscard]] std::vector<std::string> plan_compaction(const CompactOptions& options = {});
+  /// Takes the messages of any of the tasks, and uses them up: it removes the files that certainly will
+  /// not be committed, and refuses a message that it has been given before.
+  CompactResult commit_compaction(const std::vector<std::string>& messages);
+  /// Removes the files of the messages that have not been used up.
+  void abort_compaction(const std::vector<std::string>& messages);
   RewriteManifestsResult rewrite_manifests();
   ExpireResult expire(const ExpireOptions& options = {});
   OrphanResult orphans(const OrphanOptions& options = {});
@@ -112,11 +123,11 @@ class CALVE_API Table {
   ~Table();
 
  private:
+  friend class Worker;
   std::unique_ptr<State> state_;
 };
 
-/// Writes one task's files and returns its commit message. It needs no catalog; `storage` holds what
-/// a plan never does, the properties that give access to the table's files.
+/// `Worker::write` of calve/tasks.h, for a process that runs one task.
 [[nodiscard]] CALVE_API std::string run_write_task(std::string_view plan, Input input,
                                                    const RunOptions& run = {},
                                                    const Properties& storage = {});

@@ -112,7 +112,7 @@ WriteResult Catalog::write(std::string_view name, Input input, const WriteOption
                            const TableDefinition& definition) {
   const Resources resources = make_resources(options.run);
   const catalog::TableName parsed = parse_table_name(name);
-  const auto source = api::open_input(std::move(input), state_->storage, resources);
+  const auto source = api::open_input(std::move(input), options, state_->storage, resources);
   if (state_->catalog->exists(parsed)) {
     OpenTable table = state_->load(name);
     TableDefinition stated = definition;

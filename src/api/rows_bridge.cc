@@ -9,6 +9,7 @@
 #include <cerrno>
 
 #include "base/error.h"
+#include "ingest/marked_deletes.h"
 
 namespace calve {
 
@@ -121,6 +122,16 @@ std::unique_ptr<input::Source> open_input(Input input, storage::StoragePtr stora
   if (const auto* files = std::get_if<Files>(&input))
     return input::open_files(*files, std::move(storage), resources);
   return input::open_stream(to_reader(std::get<Rows>(std::move(input))), resources);
+}
+
+std::unique_ptr<input::Source> open_input(Input input, const WriteOptions& options,
+                                          storage::StoragePtr storage, const Resources& resources) {
+  if (options.mode != WriteMode::upsert || std::holds_alternative<Files>(input))
+    return open_input(std::move(input), std::move(storage), resources);
+  const auto reader = to_reader(std::get<Rows>(std::move(input)));
+  auto source = input::open_stream(reader, resources);
+  if (!reader->schema()->GetFieldByName(ingest::deleted_column)) return source;
+  return ingest::with_marked_deletes(std::move(source), options.key);
 }
 
 }  // namespace api

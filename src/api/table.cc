@@ -12,7 +12,6 @@
 #include "table/inspect.h"
 #include "table/refs.h"
 #include "table/row_changes.h"
-#include "table/tasks.h"
 #include "table/write.h"
 
 namespace calve {
@@ -51,6 +50,13 @@ Table Table::open(std::string_view path, const Properties& relocate) {
 }
 
 void Table::refresh() { state_->table.refresh(); }
+
+Table Table::frozen() const {
+  const plan::TableView view = state_->table.view();
+  return api::wrap(commit::OpenTable::read_only({.metadata = view.metadata,
+                                                 .metadata_location = state_->table.metadata_location(),
+                                                 .storage = view.storage}));
+}
 
 TableInfo Table::describe() const {
   const MetadataPtr metadata = state_->table.view().metadata;
@@ -95,8 +101,8 @@ WriteResult Table::write(Input input, const WriteOptions& options) {
   refresh();
   const Resources resources = make_resources(options.run);
   return api::write(state_->table,
-                    *api::open_input(std::move(input), state_->table.view().storage, resources), options,
-                    resources);
+                    *api::open_input(std::move(input), options, state_->table.view().storage, resources),
+                    options, resources);
 }
 
 WriteResult Table::delete_where(std::string_view where, const ChangeOptions& options) {
@@ -115,26 +121,6 @@ WriteResult Table::row_delta(std::optional<Input> rows, Input positions, const C
   return table::row_delta(state_->table, added.get(),
                           *api::open_input(std::move(positions), storage, resources), options.commit,
                           resources);
-}
-
-std::string Table::plan_write(const WriteOptions& options) {
-  refresh();
-  return table::plan_tasks(state_->table.view(), options, make_resources(options.run));
-}
-
-std::string run_write_task(std::string_view plan, Input input, const RunOptions& run,
-                           const Properties& storage) {
-  const Resources resources = make_resources(run);
-  const storage::StoragePtr files = storage::open_storage(storage);
-  return table::run_task(plan, *api::open_input(std::move(input), files, resources), files, resources);
-}
-
-WriteResult Table::commit_tasks(std::string_view plan, const std::vector<std::string>& messages) {
-  return table::commit_tasks(state_->table, plan, messages, make_resources());
-}
-
-void Table::abort_tasks(std::string_view plan, const std::vector<std::string>& messages) {
-  table::abort_tasks(state_->table, plan, messages, make_resources());
 }
 
 void Table::alter(const std::vector<std::string>& clauses) { table::alter(state_->table, clauses); }

@@ -29,17 +29,6 @@ void count_removed(CompactResult& result, const std::vector<ContentFile>& remove
   }
 }
 
-void count_commit(CompactResult& result, const std::vector<ContentFile>& added,
-                  const std::vector<ContentFile>& removed, std::optional<std::int64_t> snapshot_id) {
-  const WriteResult written = commit::summarise(added, {snapshot_id});
-  result.data_files += written.data_files;
-  result.delete_files += written.delete_files;
-  result.rows_written += written.rows_written;
-  result.bytes_written += written.bytes_written;
-  result.snapshots += written.snapshots;
-  count_removed(result, removed);
-}
-
 std::int64_t bytes_of(const FileGroup& group) {
   std::int64_t bytes = 0;
   for (const plan::FileTask& task : group) bytes += task.file.size_bytes;
@@ -57,18 +46,8 @@ class Compaction {
         head_(start_.metadata->head(options.branch)) {}
 
   CompactResult run() {
-    validate(options_, *start_.metadata);
-    commit::check_destination(*start_.metadata, {.branch = options_.branch});
-    if (head_ == nullptr && options_.branch != main_branch) {
-      std::vector<std::string> names;
-      for (const auto& [name, ref] : start_.metadata->refs) names.push_back(name);
-      bad_input("there is no branch ", quote(options_.branch), suggest(options_.branch, names));
-    }
+    std::vector<FileGroup> groups = groups_to_compact(start_, options_, resources_);
     if (head_ == nullptr) return {};
-    std::vector<FileGroup> groups;
-    if (!options_.deletes_only) {
-      groups = choose_groups(*start_.metadata, matching_tasks(), options_);
-    }
     if (options_.dry_run) return predict(groups);
     rewrite_data(groups);
     rewrite_remaining_deletes();
@@ -76,15 +55,6 @@ class Compaction {
   }
 
  private:
-  /// Planning under the filter would leave out equality deletes that hit only the files' other rows.
-  [[nodiscard]] std::vector<plan::FileTask> matching_tasks() const {
-    std::vector<plan::FileTask> tasks = plan::plan_scan(start_, head_, {}, resources_);
-    std::erase_if(tasks, [&](const plan::FileTask& task) {
-      return !might_match(filter_, *start_.metadata, task.file);
-    });
-    return tasks;
-  }
-
   [[nodiscard]] CompactResult predict(const std::vector<FileGroup>& groups) const {
     CompactResult result;
     std::unordered_set<std::string_view> inputs;
@@ -181,6 +151,36 @@ class Compaction {
 };
 
 }  // namespace
+
+void count_commit(CompactResult& result, const std::vector<ContentFile>& added,
+                  const std::vector<ContentFile>& removed, std::optional<std::int64_t> snapshot_id) {
+  const WriteResult written = commit::summarise(added, {snapshot_id});
+  result.data_files += written.data_files;
+  result.delete_files += written.delete_files;
+  result.rows_written += written.rows_written;
+  result.bytes_written += written.bytes_written;
+  result.snapshots += written.snapshots;
+  count_removed(result, removed);
+}
+
+std::vector<FileGroup> groups_to_compact(const plan::TableView& table, const CompactOptions& options,
+                                         const Resources& resources) {
+  const TableMetadata& metadata = *table.metadata;
+  const Expr filter = parse_filter(options.where, metadata.schema());
+  validate(options, metadata);
+  commit::check_destination(metadata, {.branch = options.branch});
+  const Snapshot* head = metadata.head(options.branch);
+  if (head == nullptr && options.branch != main_branch) {
+    std::vector<std::string> names;
+    for (const auto& [name, ref] : metadata.refs) names.push_back(name);
+    bad_input("there is no branch ", quote(options.branch), suggest(options.branch, names));
+  }
+  if (head == nullptr || options.deletes_only) return {};
+  // Planning under the filter would leave out equality deletes that hit only the files' other rows.
+  std::vector<plan::FileTask> tasks = plan::plan_scan(table, head, {}, resources);
+  std::erase_if(tasks, [&](const plan::FileTask& task) { return !might_match(filter, metadata, task.file); });
+  return choose_groups(metadata, std::move(tasks), options);
+}
 
 CompactResult compact(commit::OpenTable& table, const CompactOptions& options, const Resources& resources) {
   table.refresh();

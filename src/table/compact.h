@@ -4,9 +4,18 @@
 #include "base/resources.h"
 #include "calve/compaction.h"
 #include "commit/open_table.h"
+#include "table/compact_plan.h"
 
 namespace calve::table {
 
 CompactResult compact(commit::OpenTable& table, const CompactOptions& options, const Resources& resources);
+
+/// Its first step, which checks the options.
+[[nodiscard]] std::vector<FileGroup> groups_to_compact(const plan::TableView& table,
+                                                       const CompactOptions& options,
+                                                       const Resources& resources);
+/// Its last: adds a commit to the counts.
+void count_commit(CompactResult& result, const std::vector<ContentFile>& added,
+                  const std::vector<ContentFile>& removed, std::optional<std::int64_t> snapshot_id);
 
 }  // namespace calve::table

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "data/spill_file.h"
+#include "storage/storage.h"
 
 namespace calve::table {
 
@@ -29,6 +30,10 @@ class RowMoves {
  public:
   RowMoves() = default;
   explicit RowMoves(std::shared_ptr<data::SpillFile> store) : store_(std::move(store)) {}
+  /// Those that `save` wrote, in another process. They are read only if `for_each` is called.
+  RowMoves(storage::StoragePtr storage, std::string path)
+      : saved_in_(std::move(storage)), path_(std::move(path)) {}
+  void save(storage::Storage& storage, std::string_view path) const;
 
   /// Rows with these origins now lie at consecutive positions of an output.
   void add(int to_file, std::int64_t to_position, std::span<const std::int64_t> origins);
@@ -47,6 +52,8 @@ class RowMoves {
   };
   std::shared_ptr<data::SpillFile> store_;
   std::vector<Chunk> chunks_;
+  storage::StoragePtr saved_in_;
+  std::string path_;
 };
 
 }  // namespace calve::table

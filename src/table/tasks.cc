@@ -1,115 +1,24 @@
 #include "table/tasks.h"
 
+#include <arrow/array/data.h>
+#include <arrow/buffer.h>
+#include <arrow/record_batch.h>
+#include <arrow/type.h>
+
 #include <algorithm>
 #include <set>
 
 #include "base/error.h"
+#include "base/hash.h"
 #include "base/system.h"
-#include "codec/content_json.h"
-#include "codec/json.h"
-#include "codec/metadata_json.h"
+#include "data/conform.h"
+#include "data/partitioning.h"
 #include "model/properties.h"
-#include "plan/scan_plan.h"
 #include "storage/remote.h"
 #include "table/write.h"
 
 namespace calve::table {
 namespace {
-
-constexpr int protocol_version = 1;
-constexpr std::string_view write_id_key = "calve.write-id";
-
-struct TaskPlan {
-  std::string table_uuid;
-  data::WritePlan files;
-  WriteOptions options;  ///< Its `from_snapshot` is the snapshot that was read, if there was one.
-};
-
-void write_properties(codec::JsonWriter& json, std::string_view name, const Properties& properties) {
-  json.key(name).begin_object();
-  for (const auto& [key, value] : properties) json.member(key, value);
-  json.end_object();
-}
-
-Properties read_properties(const codec::Json& json, std::string_view name) {
-  Properties properties;
-  for (const codec::Json& member : json.members_of(name)) properties.emplace(member.key(), member.as_text());
-  return properties;
-}
-
-void check_version(const codec::Json& json, std::string_view key) {
-  const auto version = json.find_int(key);
-  if (!version) bad_input("the text is not a ", key);
-  if (*version != protocol_version)
-    bad_input("the ", key, " has version ", *version, ", which needs a newer Calve");
-}
-
-std::string encode_plan(const TaskPlan& plan) {
-  const CommitOptions& commit = plan.options.commit;
-  codec::JsonWriter json;
-  json.begin_object().member("calve-write-plan", protocol_version).member("table-uuid", plan.table_uuid);
-  json.member("write-id", plan.files.write_id).member("format-version", plan.files.format_version);
-  json.member("location", plan.files.table_location);
-  json.key("schema").raw(codec::encode_schema(plan.files.schema));
-  json.key("spec").raw(codec::encode_spec(plan.files.spec));
-  json.key("sort-order").raw(codec::encode_sort_order(plan.files.sort_order));
-  write_properties(json, "properties", plan.files.properties);
-  json.member("mode", static_cast<int>(plan.options.mode)).member("where", plan.options.where);
-  json.key("files").begin_array();
-  for (const std::string& path : plan.options.files) json.text(path);
-  json.end_array().member("branch", commit.branch).member("wap-id", commit.wap_id);
-  json.key("serializable").boolean(commit.isolation != Isolation::snapshot);
-  json.member("from-snapshot", commit.from_snapshot)
-      .member("stream-id", commit.stream_id)
-      .member("epoch", commit.epoch);
-  write_properties(json, "snapshot-properties", commit.snapshot_properties);
-  return json.end_object().finish();
-}
-
-TaskPlan decode_plan(std::string_view text) {
-  const codec::JsonDocument document(text);
-  const codec::Json json = document.root();
-  check_version(json, "calve-write-plan");
-  const auto text_at = [&](std::string_view key) { return std::string(json.at(key).as_text()); };
-  TaskPlan plan{
-      .table_uuid = text_at("table-uuid"),
-      .files = {.format_version = json.at("format-version").as_int(),
-                .schema = codec::decode_schema(json.at("schema").dump()),
-                .spec = codec::decode_spec(json.at("spec").dump()),
-                .sort_order = codec::decode_sort_order(json.at("sort-order").dump()),
-                .table_location = text_at("location"),
-                .properties = read_properties(json, "properties"),
-                .write_id = text_at("write-id")},
-      .options = {.mode = static_cast<WriteMode>(json.at("mode").as_int()),
-                  .where = text_at("where"),
-                  .commit = {.branch = text_at("branch"),
-                             .wap_id = text_at("wap-id"),
-                             .snapshot_properties = read_properties(json, "snapshot-properties"),
-                             .isolation = json.at("serializable").as_bool() ? Isolation::serializable
-                                                                            : Isolation::snapshot,
-                             .from_snapshot = json.find_long("from-snapshot"),
-                             .stream_id = text_at("stream-id"),
-                             .epoch = json.find_long("epoch")}}};
-  for (const codec::Json& path : json.items_of("files")) plan.options.files.emplace_back(path.as_text());
-  return plan;
-}
-
-std::vector<ContentFile> files_of(const TaskPlan& plan, const std::vector<std::string>& messages) {
-  std::vector<ContentFile> files;
-  std::set<std::string> paths;
-  for (const std::string& message : messages) {
-    const codec::JsonDocument document(message);
-    check_version(document.root(), "calve-task-message");
-    if (document.root().at("write-id").as_text() != plan.files.write_id)
-      bad_input("a task's message belongs to another plan");
-    for (ContentFile& file : codec::decode_files(document.root().at("files").dump())) {
-      if (!paths.insert(file.path).second)
-        bad_input("a task's message is given twice: it has ", quote(file.path));
-      files.push_back(std::move(file));
-    }
-  }
-  return files;
-}
 
 plan::TableView newest_state(commit::OpenTable& table, const TaskPlan& plan) {
   table.refresh();
@@ -134,8 +43,11 @@ bool has_landed(const plan::TableView& table, const TaskPlan& plan, const std::v
     const auto read = plan.options.commit.from_snapshot;
     if (!history.back()->parent_id || (read && std::ranges::contains(history, *read, &Snapshot::id)))
       continue;
-    for (const ContentFile& live : plan::live_files(table, history.front(), {}, resources)) {
-      if (paths.contains(live.path)) return true;
+    // Files that have been compacted since are live only at the old end.
+    for (const Snapshot* end : {history.front(), history.back()}) {
+      for (const ContentFile& live : plan::live_files(table, end, {}, resources)) {
+        if (paths.contains(live.path)) return true;
+      }
     }
   }
   return false;
@@ -145,56 +57,93 @@ bool has_landed(const plan::TableView& table, const TaskPlan& plan, const std::v
 
 std::string plan_tasks(const plan::TableView& table, const WriteOptions& options,
                        const Resources& resources) {
-  if (options.merge_schema)
-    bad_input("tasks cannot merge the schema; alter the table before making the plan");
   TaskPlan plan{
       .table_uuid = table.metadata->uuid, .files = plan_files(*table.metadata, options), .options = options};
   plan.options.commit.from_snapshot = start_write(table, options, plan.files.schema, resources).read_snapshot;
   return encode_plan(plan);
 }
 
-std::string run_task(std::string_view plan_text, input::Source& source, const storage::StoragePtr& storage,
+std::string run_task(const TaskPlan& plan, input::Source& source, const storage::StoragePtr& storage,
                      const Resources& resources) {
-  const TaskPlan plan = decode_plan(plan_text);
   // Each attempt has file names of its own.
   data::WritePlan attempt = plan.files;
   attempt.write_id = random_uuid();
   const auto files =
       write_files(attempt, parse_filter(plan.options.where, attempt.schema), source, storage, resources);
-  codec::JsonWriter json;
-  json.begin_object().member("calve-task-message", protocol_version).member("write-id", plan.files.write_id);
-  return json.key("files").raw(codec::encode_files(files)).end_object().finish();
+  return begin_message(plan, files).end_object().finish();
 }
 
-WriteResult commit_tasks(commit::OpenTable& table, std::string_view plan_text,
-                         const std::vector<std::string>& messages, const Resources& resources) {
-  TaskPlan plan = decode_plan(plan_text);
-  const std::vector<ContentFile> files = files_of(plan, messages);
+std::optional<std::vector<ContentFile>> files_to_commit(commit::OpenTable& table, const TaskPlan& plan,
+                                                        const std::vector<std::string>& messages,
+                                                        const Resources& resources) {
+  std::vector<ContentFile> files = files_of(plan, messages);
   const plan::TableView view = newest_state(table, plan);
-  if (has_landed(view, plan, files, resources)) return {.skipped = true};
+  if (has_landed(view, plan, files, resources)) return std::nullopt;
   storage::side_by_side(files.size(), [&](std::size_t i) {
     if (!view.storage->stat(files[i].path))
       bad_input("the task's file ", quote(files[i].path), " is gone; was the write aborted?");
   });
+  return files;
+}
+
+WriteResult commit_tasks(commit::OpenTable& table, TaskPlan plan, const std::vector<std::string>& messages,
+                         const Resources& resources) {
+  const auto files = files_to_commit(table, plan, messages, resources);
+  if (!files) return {.skipped = true};
   const auto read_snapshot = plan.options.commit.from_snapshot;
   // An append does not depend on what it read, which may have expired.
   if (plan.options.mode == WriteMode::append) plan.options.commit.from_snapshot.reset();
-  commit::Change change = start_write(view, plan.options, plan.files.schema, resources);
+  commit::Change change = start_write(table.view(), plan.options, plan.files.schema, resources);
   if (plan.options.mode != WriteMode::append) change.read_snapshot = read_snapshot;
   change.snapshot_properties.emplace(write_id_key, plan.files.write_id);
   change.keep_files = true;
-  return commit_write(table, std::move(change), files);
+  return commit_write(table, std::move(change), *files);
 }
 
-void abort_tasks(commit::OpenTable& table, std::string_view plan_text,
-                 const std::vector<std::string>& messages, const Resources& resources) {
-  const TaskPlan plan = decode_plan(plan_text);
+void abort_tasks(commit::OpenTable& table, const TaskPlan& plan, const std::vector<std::string>& messages,
+                 const Resources& resources) {
   const std::vector<ContentFile> files = files_of(plan, messages);
   const plan::TableView view = newest_state(table, plan);
   if (has_landed(view, plan, files, resources)) return;
   std::vector<std::string> paths;
   for (const ContentFile& file : files) paths.push_back(file.path);
   view.storage->remove(paths);
+}
+
+ScanRows partition_hashes(const TaskPlan& plan, std::shared_ptr<arrow::RecordBatchReader> rows) {
+  const Schema& schema = plan.files.schema;
+  std::vector<int> key;
+  for (const std::string& name : plan.options.key) key.push_back(resolve_dotted(schema, name).field().id);
+  PartitionSpec spec = plan.files.spec;
+  std::erase_if(spec.fields, [&](const PartitionField& field) {
+    return field.transform.kind >= TransformKind::always_null ||
+           (!key.empty() && !std::ranges::contains(key, field.source_id));
+  });
+  std::vector<int> sources;
+  for (const PartitionField& field : spec.fields) sources.push_back(field.source_id);
+  const Schema result{.fields = {{.id = 1, .name = "partition", .type = primitive(TypeId::int32)}}};
+  return {
+      result,
+      [spec, rows = std::move(rows), columns = columns_holding(schema, sources),
+       out = data::to_arrow(result)]() -> data::Batch {
+        const data::Batch batch = data::unwrap(rows->Next());
+        if (!batch) return nullptr;
+        std::vector<std::int32_t> hashes(batch->num_rows());
+        if (!spec.fields.empty() && !hashes.empty()) {
+          const data::PartitionedRows parts = data::partition_rows(
+              spec, columns,
+              *data::conform(batch, columns, "the input", 1, {.on_unknown = [](const std::string&) {}}));
+          const std::vector<Field> type = partition_type(spec, columns);
+          std::vector<std::int32_t> of_partition;
+          for (const Partition& partition : parts.partitions)
+            of_partition.push_back(murmur3(partition_path(spec, type, partition)));
+          std::ranges::transform(parts.partition_of, hashes.begin(),
+                                 [&](std::int32_t part) { return of_partition[part]; });
+        }
+        const arrow::ArrayDataVector column{arrow::ArrayData::Make(
+            arrow::int32(), batch->num_rows(), {nullptr, arrow::Buffer::FromVector(std::move(hashes))}, 0)};
+        return arrow::RecordBatch::Make(out, batch->num_rows(), column);
+      }};
 }
 
 }  // namespace calve::table

@@ -89,7 +89,6 @@ void finish_rewrite(const plan::TableView& table, commit::Change& change) {
 }  // namespace
 
 data::WritePlan plan_files(const TableMetadata& table, const WriteOptions& options) {
-  if (options.mode == WriteMode::upsert) bad_input("an upsert cannot be split into tasks");
   if (!options.merge.empty() || !options.order_by.empty())
     bad_input("--merge and --order-by are for --mode upsert");
   if (options.mode == WriteMode::overwrite && trim(options.where).empty()) {

@@ -16,26 +16,6 @@ namespace {
 
 using namespace engine;
 
-UpsertOptions to_upsert_options(const WriteOptions& options, const TableMetadata& table) {
-  const Schema& schema = table.schema();
-  const auto id_of = [&](std::string_view name) { return resolve_dotted(schema, name).field().id; };
-  UpsertOptions upsert{.branch = options.commit.branch};
-  for (const std::string& name : options.key) upsert.key.push_back(id_of(name));
-  if (upsert.key.empty()) upsert.key = schema.identifier_field_ids;
-  if (upsert.key.empty())
-    bad_input("an upsert needs a key, and the table has no identifier fields; give --key");
-  for (const auto& [name, rule] : options.merge) {
-    (name == "default" ? upsert.default_rule : upsert.rules[id_of(name)]) = parse_merge_rule(rule);
-  }
-  if (!options.order_by.empty()) upsert.order_by = id_of(options.order_by);
-  const Properties& properties =
-      options.properties.contains("write.merge.mode") ? options.properties : table.properties;
-  upsert.copy_on_write =
-      table.format_version == 1 ||
-      choice_property(properties, "write.merge.mode", {"merge-on-read", "copy-on-write"}) == "copy-on-write";
-  return upsert;
-}
-
 /// An input that can be read again after a conflict: its start from memory, the rest from the local disk.
 class Replay {
  public:
@@ -44,8 +24,7 @@ class Replay {
         schema_(schema),
         resources_(resources),
         room_bytes_(resources.memory_bytes / 2),
-        scratch_(resources.spill_dir),
-        rest_(scratch_, data::to_arrow(schema)) {}
+        scratch_(resources.spill_dir) {}
 
   /// The first stream is read to its end before another is opened. Without `keep`, none is.
   data::BatchStream open(bool keep) {
@@ -57,7 +36,8 @@ class Replay {
       if (room_bytes_ >= 0) {
         start_.push_back(batch);
       } else {
-        rest_.append(*batch);
+        if (!rest_) rest_.emplace(scratch_, batch->schema());
+        rest_->append(*batch);
       }
       return batch;
     };
@@ -67,11 +47,12 @@ class Replay {
   data::BatchStream read_again() {
     return [this, batch = std::size_t{0}, row = std::int64_t{0}]() mutable -> data::Batch {
       if (batch < start_.size()) return start_[batch++];
+      if (!rest_) return nullptr;
       constexpr std::int64_t batch_bytes = 2 << 20;
-      std::vector<std::int64_t> positions(std::min(rest_.rows_in(batch_bytes), rest_.rows() - row));
+      std::vector<std::int64_t> positions(std::min(rest_->rows_in(batch_bytes), rest_->rows() - row));
       std::iota(positions.begin(), positions.end(), row);
       row += std::ssize(positions);
-      return positions.empty() ? nullptr : rest_.read(positions);
+      return positions.empty() ? nullptr : rest_->read(positions);
     };
   }
 
@@ -82,10 +63,34 @@ class Replay {
   bool is_read_ = false;
   std::vector<data::Batch> start_;
   Scratch scratch_;
-  RowStore rest_;
+  std::optional<RowStore> rest_;
 };
 
 }  // namespace
+
+UpsertOptions engine::to_upsert_options(const WriteOptions& options, const TableMetadata& table) {
+  const Schema& schema = table.schema();
+  const auto id_of = [&](std::string_view name) { return resolve_dotted(schema, name).field().id; };
+  UpsertOptions upsert{.branch = options.commit.branch};
+  for (const std::string& name : options.key) upsert.key.push_back(id_of(name));
+  if (upsert.key.empty()) upsert.key = schema.identifier_field_ids;
+  if (upsert.key.empty())
+    bad_input("an upsert needs a key, and the table has no identifier fields; give --key");
+  for (const auto& [name, rule] : options.merge) {
+    if (rule != "soft-delete") {
+      (name == "default" ? upsert.default_rule : upsert.rules[id_of(name)]) = parse_merge_rule(rule);
+    } else if (std::exchange(upsert.soft_delete, id_of(name))) {
+      bad_input("only one column can be the soft-delete column");
+    }
+  }
+  if (!options.order_by.empty()) upsert.order_by = id_of(options.order_by);
+  const Properties& properties =
+      options.properties.contains("write.merge.mode") ? options.properties : table.properties;
+  upsert.copy_on_write =
+      table.format_version == 1 ||
+      choice_property(properties, "write.merge.mode", {"merge-on-read", "copy-on-write"}) == "copy-on-write";
+  return upsert;
+}
 
 WriteResult upsert(commit::OpenTable& table, input::Source& source, const WriteOptions& options,
                    const Resources& resources) {

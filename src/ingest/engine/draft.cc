@@ -47,20 +47,6 @@ std::int64_t bytes_per_row(const DataFile& file) {
   return file.task.file.size_bytes * typical_compression / file.task.file.rows;
 }
 
-bool is_own_deletes(const ContentFile& deletes, const DataFile& file) {
-  return deletes.content == Content::position_deletes && only_target(deletes) == file.task.file.path;
-}
-
-/// Version 2. A file's position deletes are written anew, as one file, while that is cheap beside the new
-/// ones or they have become several files. So they neither pile up nor are rewritten for every few rows.
-bool should_merge_deletes(const DataFile& file, std::int64_t new_rows) {
-  constexpr std::int64_t cheap_rows = 8192;
-  constexpr std::int64_t max_files = 4;
-  const auto files = std::ranges::count_if(
-      file.task.deletes, [&](const auto& deletes) { return is_own_deletes(*deletes, file); });
-  return files >= max_files || (files > 0 && file.dead.size() <= cheap_rows + (2 * new_rows));
-}
-
 /// Cuts events into chunks of a bounded size.
 class Chunker {
  public:
@@ -93,6 +79,17 @@ class Chunker {
 
 }  // namespace
 
+// That is while it is cheap beside the new ones, or once they have become several files. So they neither pile
+// up nor are rewritten for every few rows.
+bool should_merge_deletes(const plan::FileTask& file, std::int64_t dead_rows, std::int64_t new_rows) {
+  constexpr std::int64_t cheap_rows = 8192;
+  constexpr std::int64_t max_files = 4;
+  const auto files = std::ranges::count_if(file.deletes, [&](const auto& deletes) {
+    return deletes->content == Content::position_deletes && only_target(*deletes) == file.file.path;
+  });
+  return files >= max_files || (files > 0 && dead_rows <= cheap_rows + (2 * new_rows));
+}
+
 Draft::Draft(RulesPtr rules, const UpsertOptions& options, data::WritePlan plan, Locator& locator,
              std::unique_ptr<Recorder> recorder, Resources resources, std::shared_ptr<ThreadPool> waiting)
     : rules_(std::move(rules)),
@@ -121,7 +118,7 @@ void Draft::remove_delete_files() noexcept {
   deletes_ = {};
 }
 
-void Draft::write(EventStream events) {
+void Draft::write(EventStream events, bool with_deletes) {
   data::WriterOptions writer_options;
   if (recorder_)
     writer_options.on_placed = [this](const data::Placement& placed) { recorder_->record(placed); };
@@ -143,8 +140,9 @@ void Draft::write(EventStream events) {
   write_staged(out);
   if (rules_->copy_on_write) copy_survivors(out);
   // Delete files are many and small, so their time is mostly waiting, which the encoding of the rows fills.
-  std::future<void> deletes =
-      std::async(replaced_.empty() ? std::launch::deferred : std::launch::async, [this] { write_deletes(); });
+  std::future<void> deletes = std::async(replaced_.empty() ? std::launch::deferred : std::launch::async, [&] {
+    if (with_deletes) write_deletes();
+  });
   out.flush();
   data_files_ = writer.finish();
   deletes.get();
@@ -324,7 +322,8 @@ void Draft::write_deletes() {
     }
     table::DeletedRows& marked = deletes.emplace_back(table::DeletedRows{.task = {.file = file->task.file}});
     rows.add_to(marked.positions);
-    if (rules_->has_lineage() || (is_file_scoped && should_merge_deletes(*file, rows.size()))) {
+    if (rules_->has_lineage() ||
+        (is_file_scoped && should_merge_deletes(file->task, file->dead.size(), rows.size()))) {
       marked.task.deletes = file->task.deletes;
       marked.includes_earlier = true;
       file->dead.add_to(marked.positions);

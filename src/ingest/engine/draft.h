@@ -17,6 +17,10 @@ namespace calve::ingest::engine {
 /// Gives events in source order, then nothing.
 using EventStream = std::move_only_function<std::optional<Events>()>;
 
+/// Version 2. Whether a file's position deletes are written anew, as one file with the new ones.
+[[nodiscard]] bool should_merge_deletes(const plan::FileTask& file, std::int64_t dead_rows,
+                                        std::int64_t new_rows);
+
 /// Its files are removed with it, unless they have been released.
 class Draft {
  public:
@@ -28,8 +32,8 @@ class Draft {
   Draft& operator=(const Draft&) = delete;
 
   /// Once. Events that do not fit in memory are merged a chunk at a time, into rows that wait on the local
-  /// disk, so each key is still written once.
-  void write(EventStream events);
+  /// disk, so each key is still written once. Without `with_deletes`, the replaced rows are only noted.
+  void write(EventStream events, bool with_deletes);
 
   /// After the locator has moved on: whether the events still meet the same rows, so that the data files
   /// can be used again. If so it writes the deletes anew, since they take in those of other writers.

@@ -76,7 +76,7 @@ void Engine::prepare(std::unique_ptr<Draft>& draft, const EventSource& events) {
         data::make_write_plan(*current.table().metadata, use_.overrides, use_.output_spec_id), current,
         use_.once ? nullptr : current.make_recorder(resources_.share(budget::recording).memory_bytes),
         resources_, waiting_);
-    draft->write(events(rules_));
+    draft->write(events(rules_), use_.writes_deletes);
   } catch (...) {
     draft.reset();
     locator_.reset();

@@ -18,9 +18,10 @@ class Engine {
  public:
   /// What differs between a pipeline and a single write.
   struct Use {
-    bool once = false;     ///< Nothing is remembered for later commits.
-    bool retries = true;   ///< Otherwise conflicts are sought after the change's own `read_snapshot`.
-    Properties overrides;  ///< Of `write.*`.
+    bool once = false;           ///< Nothing is remembered for later commits.
+    bool retries = true;         ///< Otherwise conflicts are sought after the change's own `read_snapshot`.
+    bool writes_deletes = true;  ///< A task leaves them to its driver.
+    Properties overrides;        ///< Of `write.*`.
     std::optional<int> output_spec_id;
   };
 
@@ -28,6 +29,9 @@ class Engine {
 
   /// `change` has all but the intent, files and filter. One snapshot, or none if it would say nothing.
   WriteResult commit(const EventSource& events, const commit::Change& change);
+
+  /// The part before the commit. A draft that is there is kept if it still fits the table.
+  void prepare(std::unique_ptr<Draft>& draft, const EventSource& events);
 
   /// Up to date with the table as it was last loaded or committed.
   Locator& locator(const OwnCommit& own = {});
@@ -39,7 +43,6 @@ class Engine {
   [[nodiscard]] const Resources& resources() const { return resources_; }
 
  private:
-  void prepare(std::unique_ptr<Draft>& draft, const EventSource& events);
   [[nodiscard]] bool is_worth_retrying(const commit::Change& change, std::int64_t attempts,
                                        std::int64_t started_ms);
 
@@ -55,5 +58,8 @@ class Engine {
   std::int64_t locators_made_ = 0;
   bool warned_of_tombstones_ = false;
 };
+
+/// Throws `bad_input` on a column or rule that there is not.
+[[nodiscard]] UpsertOptions to_upsert_options(const WriteOptions& options, const TableMetadata& table);
 
 }  // namespace calve::ingest::engine

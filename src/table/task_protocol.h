@@ -1,0 +1,45 @@
+// The JSON that a driver and its tasks exchange.
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "calve/write.h"
+#include "codec/json.h"
+#include "data/write_plan.h"
+#include "plan/scan_plan.h"
+
+namespace calve::table {
+
+inline constexpr int task_protocol_version = 1;
+/// In the summary of a plan's snapshot.
+inline constexpr std::string_view write_id_key = "calve.write-id";
+
+struct TaskPlan {
+  std::string table_uuid;
+  data::WritePlan files;
+  WriteOptions options;  ///< Its `from_snapshot` is the snapshot that was read, if there was one.
+  MetadataPtr table;     ///< For an upsert, whose tasks read it: see `pinned`.
+};
+
+[[nodiscard]] std::string encode_plan(const TaskPlan& plan);
+[[nodiscard]] TaskPlan decode_plan(std::string_view text);
+
+/// Throws `bad_input` unless the object says, under `kind`, a version that this Calve knows.
+void check_version(const codec::Json& json, std::string_view kind);
+
+/// The caller may add members, and ends the object.
+[[nodiscard]] codec::JsonWriter begin_message(const TaskPlan& plan, const std::vector<ContentFile>& files);
+/// Throws `bad_input` on a message of another plan, or one that is given twice.
+[[nodiscard]] std::vector<ContentFile> files_of(const TaskPlan& plan,
+                                                const std::vector<std::string>& messages);
+
+/// What a task needs of the table: no history but `snapshot`, which may be null, as the head of `main`.
+[[nodiscard]] MetadataPtr pinned(const TableMetadata& table, const Snapshot* snapshot);
+
+/// As one value, in which a delete file that several data files share stands once.
+void write_file_tasks(codec::JsonWriter& json, const std::vector<plan::FileTask>& tasks);
+[[nodiscard]] std::vector<plan::FileTask> read_file_tasks(const codec::Json& json);
+
+}  // namespace calve::table
