@@ -3,6 +3,7 @@ project(calve VERSION 0.1.0 LANGUAGES CXX)
 
 option(CALVE_BUILD_TESTS "Build the tests and the examples" ${PROJECT_IS_TOP_LEVEL})
 option(CALVE_WARNINGS_AS_ERRORS "Fail on a compiler warning" OFF)
+set(CALVE_PYTHON "" CACHE FILEPATH "Also build the Python package, with this interpreter")
 
 set(CMAKE_CXX_STANDARD 23)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
@@ -22,6 +23,9 @@ endif()
 
 include(cmake/dependencies.cmake)
 add_subdirectory(src)
+if(CALVE_PYTHON)
+  include(cmake/python.cmake)
+endif()
 if(CALVE_BUILD_TESTS)
   enable_testing()
   add_subdirectory(tests)

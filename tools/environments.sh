@@ -98,6 +98,10 @@ use_python_environment() {
   export CALVE_PYTHON_PREFIX=$prefix PYTHONDONTWRITEBYTECODE=1 PYTHONNOUSERSITE=1
   once "$prefix.packages" python -m pip install --quiet --root-user-action ignore \
     --requirement tools/python-requirements.txt || die "cannot install tools/python-requirements.txt"
+  once "$prefix.package-$(digest tools/package-requirements.txt)" python -m pip install --quiet \
+    --root-user-action ignore --requirement tools/package-requirements.txt ||
+    die "cannot install tools/package-requirements.txt"
+  export PYTHONPATH=$PWD/build/release/python
 }
 
 # maven GOAL ARGUMENT…: a goal of Maven's dependency plugin.

@@ -54,7 +54,7 @@ def test_the_build_links_as_documented():
         r"^calve_module\((\w+)(?: USES ([a-z ]+))?", (ROOT / "src/CMakeLists.txt").read_text(), re.M
     )
     linked = {module: set(uses.split()) for module, uses in declared}
-    assert linked | {"api": {"ingest"}, "cli": set()} == documented_uses()
+    assert linked | {"api": {"ingest"}, "cli": set(), "python": set()} == documented_uses()
 
 
 def test_public_headers_need_only_the_standard_library():

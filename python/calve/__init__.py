@@ -1,0 +1,60 @@
+"""Calve writes Apache Iceberg tables, and keeps them healthy.
+
+import calve
+calve.Catalog("lake").write("shop.orders", frame, partition_by="days(at)")
+"""
+
+from calve import _native
+from calve._catalog import Catalog
+from calve._scan import Scan
+from calve._table import Table, Worker
+from calve.errors import (
+    BadInputError,
+    CalveWarning,
+    CommitUnknownError,
+    ConflictError,
+    Error,
+    FailedError,
+)
+from calve.results import (
+    Advice,
+    CheckpointReport,
+    ColumnInfo,
+    CompactResult,
+    ExpireResult,
+    Health,
+    MaintainResult,
+    OrphanResult,
+    PartitionHealth,
+    Progress,
+    RewriteManifestsResult,
+    TableInfo,
+    WriteResult,
+)
+
+__version__: str = _native.version()
+__all__ = [
+    "Advice",
+    "BadInputError",
+    "CalveWarning",
+    "Catalog",
+    "CheckpointReport",
+    "ColumnInfo",
+    "CommitUnknownError",
+    "CompactResult",
+    "ConflictError",
+    "Error",
+    "ExpireResult",
+    "FailedError",
+    "Health",
+    "MaintainResult",
+    "OrphanResult",
+    "PartitionHealth",
+    "Progress",
+    "RewriteManifestsResult",
+    "Scan",
+    "Table",
+    "TableInfo",
+    "Worker",
+    "WriteResult",
+]

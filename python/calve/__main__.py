@@ -1,0 +1,3 @@
+from _calve_command import main
+
+main()

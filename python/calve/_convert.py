@@ -1,0 +1,93 @@
+"""From Python's values to those that the native module takes."""
+
+import os
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from datetime import date, timedelta
+from typing import Any
+
+from calve import _native
+from calve.options import Duration, Input, Names, Size, Time
+
+
+def text(value: object) -> str:
+    return str(value).lower() if isinstance(value, bool) else str(value)
+
+
+def properties(values: Mapping[str, object] | None) -> dict[str, str]:
+    """A nested mapping, as in PyIceberg's configuration, gives dotted keys."""
+    flat: dict[str, str] = {}
+    for key, value in (values or {}).items():
+        if isinstance(value, Mapping):
+            flat |= {f"{key}.{inner}": each for inner, each in properties(value).items()}
+        elif value is not None:
+            flat[key] = text(value)
+    return flat
+
+
+def names(value: Names) -> list[str]:
+    return [value] if isinstance(value, str) else list(value)
+
+
+def size(value: Size) -> int:
+    return _native.parse_bytes(value) if isinstance(value, str) else value
+
+
+def duration_ms(value: Duration) -> int:
+    if isinstance(value, timedelta):
+        return value // timedelta(milliseconds=1)
+    if not isinstance(value, str):
+        raise TypeError(f"a duration is a timedelta or text such as '7d', not {value!r}")
+    return _native.parse_duration_ms(value)
+
+
+def time_ms(value: Time) -> int:
+    if isinstance(value, timedelta):
+        return _native.parse_time_ms("now") - duration_ms(value)
+    if not isinstance(value, date | str):
+        raise TypeError(f"a time is a datetime, a timedelta or text such as '2026-01-31', not {value!r}")
+    return _native.parse_time_ms(value if isinstance(value, str) else value.isoformat())
+
+
+def clause(value: Names) -> str:
+    return ", ".join(names(value))
+
+
+_BY_KEYWORD: dict[str, Callable[[Any], object]] = {
+    **dict.fromkeys(["memory", "target_file_size"], size),
+    **dict.fromkeys(["max_snapshot_age", "max_ref_age"], duration_ms),
+    **dict.fromkeys(["as_of", "older_than"], time_ms),
+    **dict.fromkeys(["key", "select", "files", "null_values"], names),
+    **dict.fromkeys(["partition_by", "sort_by"], clause),
+    **dict.fromkeys(["properties", "write_properties", "snapshot_properties", "merge"], properties),
+    **dict.fromkeys(["spill_dir", "location"], os.fspath),
+}
+
+
+def keywords(given: Mapping[str, object], **more: object) -> dict[str, object]:
+    if twice := given.keys() & more.keys():
+        raise TypeError(f"unexpected keyword argument {min(twice)!r}")
+    return {
+        name: _BY_KEYWORD[name](value) if name in _BY_KEYWORD and value is not None else value
+        for name, value in {**given, **more}.items()
+    }
+
+
+def source(data: Input) -> object:
+    """An Arrow capsule, or a list of paths."""
+    pandas = sys.modules.get("pandas")
+    frame: Any = data
+    # An index without a name is what filtering left of the row numbers, and no column.
+    if pandas and isinstance(frame, pandas.DataFrame):
+        named = [name for name in frame.index.names if name is not None and name not in frame.columns]
+        data = (frame.reset_index(named) if named else frame).reset_index(drop=True)
+    if isinstance(data, str | os.PathLike):
+        return [os.fsencode(data)]
+    if hasattr(type(data), "__arrow_c_stream__"):
+        return data.__arrow_c_stream__()  # type: ignore[union-attr]
+    if isinstance(data, Sequence) and data and all(isinstance(path, str | os.PathLike) for path in data):
+        return [os.fsencode(path) for path in data]
+    raise TypeError(
+        f"cannot take rows from a {type(data).__name__}: give paths, or an object with __arrow_c_stream__, "
+        "such as a data frame, pyarrow.Table.from_pylist(…) or pyarrow.RecordBatchReader.from_batches(…)"
+    )

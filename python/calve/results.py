@@ -1,0 +1,123 @@
+"""What operations return. Times are milliseconds since the epoch."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Progress:
+    rows: int
+    bytes: int
+    total_bytes: int  # 0 if not known.
+
+
+@dataclass(frozen=True)
+class WriteResult:
+    rows_read: int
+    rows_written: int
+    rows_deleted: int  # Deleted or replaced.
+    rows_rejected: int
+    snapshots: int
+    data_files: int
+    delete_files: int
+    bytes_written: int
+    snapshot_id: int | None
+    skipped: bool  # The epoch had been committed before.
+
+
+@dataclass(frozen=True)
+class CheckpointReport:
+    epoch: int
+    duration_ms: int
+    result: WriteResult
+
+
+@dataclass(frozen=True)
+class ColumnInfo:
+    id: int
+    name: str
+    type: str
+    required: bool
+    comment: str
+    default_value: str | None
+
+
+@dataclass(frozen=True)
+class TableInfo:
+    name: str
+    uuid: str
+    location: str
+    metadata_location: str
+    format_version: int
+    columns: list[ColumnInfo]
+    key: list[str]
+    partition_by: str
+    sort_by: str
+    properties: dict[str, str]
+    snapshot_id: int | None  # The head of `main`, whose summary follows.
+    snapshot_summary: dict[str, str]
+
+
+@dataclass(frozen=True)
+class PartitionHealth:
+    partition: str
+    data_files: int
+    delete_files: int
+    rows: int  # In data files, deleted or not.
+    deleted_rows: int
+    bytes: int
+
+
+@dataclass(frozen=True)
+class Advice:
+    finding: str
+    command: str
+
+
+@dataclass(frozen=True)
+class Health:
+    partitions: list[PartitionHealth]
+    data_file_bytes: list[int]
+    equality_delete_files: int
+    manifests: int
+    snapshots: int
+    oldest_snapshot_ms: int | None
+    advice: list[Advice]
+
+
+@dataclass(frozen=True)
+class CompactResult:
+    data_files_removed: int
+    delete_files_removed: int
+    bytes_removed: int
+    data_files: int  # Written, like the next three.
+    delete_files: int
+    rows_written: int
+    bytes_written: int
+    snapshots: int
+
+
+@dataclass(frozen=True)
+class RewriteManifestsResult:
+    manifests_removed: int
+    manifests_written: int
+
+
+@dataclass(frozen=True)
+class ExpireResult:
+    snapshots: list[int]
+    refs: list[str]
+    files: list[str]
+    oldest_snapshot_ms: int | None
+
+
+@dataclass(frozen=True)
+class OrphanResult:
+    files: list[str]
+    bytes: int
+
+
+@dataclass(frozen=True)
+class MaintainResult:
+    compacted: CompactResult
+    manifests: RewriteManifestsResult
+    expired: ExpireResult

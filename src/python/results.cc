@@ -1,0 +1,111 @@
+#include "python/results.h"
+
+#include <nanobind/stl/map.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
+
+namespace calve::python {
+namespace {
+
+namespace nb = nanobind;
+using namespace nb::literals;
+
+nb::object record(const char* name) { return nb::module_::import_("calve.results").attr(name); }
+
+nb::object to_item(const ColumnInfo& value) {
+  return record("ColumnInfo")("id"_a = value.id, "name"_a = value.name, "type"_a = value.type,
+                              "required"_a = value.required, "comment"_a = value.comment,
+                              "default_value"_a = value.default_value);
+}
+
+nb::object to_item(const PartitionHealth& value) {
+  return record("PartitionHealth")("partition"_a = value.partition, "data_files"_a = value.data_files,
+                                   "delete_files"_a = value.delete_files, "rows"_a = value.rows,
+                                   "deleted_rows"_a = value.deleted_rows, "bytes"_a = value.bytes);
+}
+
+nb::object to_item(const Advice& value) {
+  return record("Advice")("finding"_a = value.finding, "command"_a = value.command);
+}
+
+template <typename Item>
+nb::list to_list(const std::vector<Item>& items) {
+  nb::list list;
+  for (const Item& item : items) list.append(to_item(item));
+  return list;
+}
+
+}  // namespace
+
+nb::object to_python(std::string_view text) {
+  PyObject* decoded =
+      PyUnicode_DecodeUTF8(text.data(), static_cast<Py_ssize_t>(text.size()), "surrogateescape");
+  if (decoded == nullptr) throw nb::python_error();
+  return nb::steal(decoded);
+}
+
+nb::object to_python(const Progress& value) {
+  return record("Progress")("rows"_a = value.rows, "bytes"_a = value.bytes,
+                            "total_bytes"_a = value.total_bytes);
+}
+
+nb::object to_python(const WriteResult& value) {
+  return record("WriteResult")("rows_read"_a = value.rows_read, "rows_written"_a = value.rows_written,
+                               "rows_deleted"_a = value.rows_deleted, "rows_rejected"_a = value.rows_rejected,
+                               "snapshots"_a = value.snapshots, "data_files"_a = value.data_files,
+                               "delete_files"_a = value.delete_files, "bytes_written"_a = value.bytes_written,
+                               "snapshot_id"_a = value.snapshot_id, "skipped"_a = value.skipped);
+}
+
+nb::object to_python(const CheckpointReport& value) {
+  return record("CheckpointReport")("epoch"_a = value.epoch, "duration_ms"_a = value.duration_ms,
+                                    "result"_a = to_python(value.result));
+}
+
+nb::object to_python(const TableInfo& value) {
+  return record("TableInfo")(
+      "name"_a = value.name, "uuid"_a = value.uuid, "location"_a = value.location,
+      "metadata_location"_a = value.metadata_location, "format_version"_a = value.format_version,
+      "columns"_a = to_list(value.columns), "key"_a = value.key, "partition_by"_a = value.partition_by,
+      "sort_by"_a = value.sort_by, "properties"_a = value.properties, "snapshot_id"_a = value.snapshot_id,
+      "snapshot_summary"_a = value.snapshot_summary);
+}
+
+nb::object to_python(const Health& value) {
+  return record("Health")(
+      "partitions"_a = to_list(value.partitions), "data_file_bytes"_a = value.data_file_bytes,
+      "equality_delete_files"_a = value.equality_delete_files, "manifests"_a = value.manifests,
+      "snapshots"_a = value.snapshots, "oldest_snapshot_ms"_a = value.oldest_snapshot_ms,
+      "advice"_a = to_list(value.advice));
+}
+
+nb::object to_python(const CompactResult& value) {
+  return record("CompactResult")("data_files_removed"_a = value.data_files_removed,
+                                 "delete_files_removed"_a = value.delete_files_removed,
+                                 "bytes_removed"_a = value.bytes_removed, "data_files"_a = value.data_files,
+                                 "delete_files"_a = value.delete_files, "rows_written"_a = value.rows_written,
+                                 "bytes_written"_a = value.bytes_written, "snapshots"_a = value.snapshots);
+}
+
+nb::object to_python(const RewriteManifestsResult& value) {
+  return record("RewriteManifestsResult")("manifests_removed"_a = value.manifests_removed,
+                                          "manifests_written"_a = value.manifests_written);
+}
+
+nb::object to_python(const ExpireResult& value) {
+  return record("ExpireResult")("snapshots"_a = value.snapshots, "refs"_a = value.refs,
+                                "files"_a = value.files, "oldest_snapshot_ms"_a = value.oldest_snapshot_ms);
+}
+
+nb::object to_python(const OrphanResult& value) {
+  return record("OrphanResult")("files"_a = value.files, "bytes"_a = value.bytes);
+}
+
+nb::object to_python(const MaintainResult& value) {
+  return record("MaintainResult")("compacted"_a = to_python(value.compacted),
+                                  "manifests"_a = to_python(value.manifests),
+                                  "expired"_a = to_python(value.expired));
+}
+
+}  // namespace calve::python

@@ -1,0 +1,25 @@
+// From Calve's results to the data classes of `calve.results`.
+#pragma once
+
+#include <nanobind/nanobind.h>
+
+#include <string_view>
+
+#include "calve/catalog.h"
+
+namespace calve::python {
+
+/// Bytes that are not UTF-8 are kept, as in a file name.
+[[nodiscard]] nanobind::object to_python(std::string_view text);
+[[nodiscard]] nanobind::object to_python(const Progress& value);
+[[nodiscard]] nanobind::object to_python(const WriteResult& value);
+[[nodiscard]] nanobind::object to_python(const CheckpointReport& value);
+[[nodiscard]] nanobind::object to_python(const TableInfo& value);
+[[nodiscard]] nanobind::object to_python(const Health& value);
+[[nodiscard]] nanobind::object to_python(const CompactResult& value);
+[[nodiscard]] nanobind::object to_python(const RewriteManifestsResult& value);
+[[nodiscard]] nanobind::object to_python(const ExpireResult& value);
+[[nodiscard]] nanobind::object to_python(const OrphanResult& value);
+[[nodiscard]] nanobind::object to_python(const MaintainResult& value);
+
+}  // namespace calve::python
