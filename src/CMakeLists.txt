@@ -19,9 +19,9 @@ calve_module(plan USES codec storage)
 calve_module(commit USES plan catalog)
 calve_module(data USES plan LIBRARIES Arrow::arrow_shared ArrowCompute::arrow_compute_shared
                                       Parquet::parquet_shared ${ORC_LIBRARY} absl::flat_hash_map)
-calve_module(input USES data)
+calve_module(input USES data LIBRARIES ${RDKAFKA_LIBRARY})
 calve_module(table USES input commit)
-calve_module(ingest USES table LIBRARIES yaml-cpp::yaml-cpp)
+calve_module(ingest USES table LIBRARIES yaml-cpp::yaml-cpp ${PROMETHEUS_LIBRARY})
 
 # The public library. It exports only what include/calve/ declares.
 file(GLOB api_sources CONFIGURE_DEPENDS api/*.cc)

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <atomic>
 #include <chrono>
 #include <cmath>
@@ -22,6 +23,7 @@ std::mutex screen;
 Clock::time_point drawn_at = started;
 bool progress_shown = false;
 std::atomic<bool> stop_signalled = false;
+std::atomic<bool> logs_json = false;
 
 void erase_progress() {
   if (progress_shown) std::fputs("\r\033[K", stderr);
@@ -32,7 +34,7 @@ void erase_progress() {
 
 void show_progress(const Progress& progress) {
   static const bool is_terminal = isatty(STDERR_FILENO) != 0;
-  if (!is_terminal) return;
+  if (!is_terminal || logs_json) return;
   const std::scoped_lock lock(screen);
   const Clock::time_point now = Clock::now();
   if (now - drawn_at < std::chrono::milliseconds(100)) return;
@@ -60,6 +62,17 @@ void show_message(std::string_view line) {
   erase_progress();
   std::fputs((std::string(line) + "\n").c_str(), stderr);
 }
+
+void log(Level level, std::string_view message, JsonObject details) {
+  constexpr std::array<const char*, 3> names{"info", "warning", "error"};
+  const std::string name = names.at(static_cast<std::size_t>(level));
+  if (!logs_json) return show_message((level == Level::info ? "" : name + ": ") + std::string(message));
+  const auto now = std::chrono::system_clock::now().time_since_epoch();
+  const std::string time = format_time_ms(std::chrono::duration_cast<std::chrono::milliseconds>(now).count());
+  show_message(details.text("time", time).text("level", name).text("message", message).dump());
+}
+
+void log_as_json() { logs_json = true; }
 
 void catch_stop_signals() {
   struct sigaction action{};

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "calve/common.h"
+#include "cli/json.h"
 
 namespace calve::cli {
 
@@ -15,6 +16,11 @@ void show_progress(const Progress& progress);
 void clear_progress();
 /// Clears the progress line first.
 void show_message(std::string_view line);
+
+enum class Level : std::uint8_t { info, warning, error };
+/// Shows the message. After `log_as_json` it is an object, which also has the time and the `details`.
+void log(Level level, std::string_view message, JsonObject details = {});
+void log_as_json();
 
 /// From here on SIGINT and SIGTERM only ask to stop; a second one ends the process.
 void catch_stop_signals();

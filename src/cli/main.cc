@@ -131,7 +131,7 @@ const Command& program() {
 
 int report_failure(const Error& error, bool as_json) {
   const int code = static_cast<int>(error.code());
-  show_message(std::string("error: ") + error.what());
+  log(Level::error, error.what(), JsonObject().number("exit_code", code));
   if (as_json) std::cout << JsonObject().text("error", error.what()).number("exit_code", code).dump() << '\n';
   return code;
 }

@@ -55,7 +55,7 @@ RunOptions Session::run_options(const Arguments& arguments) const {
           .threads = arguments.small_number("--threads").value_or(0),
           .spill_dir = arguments.text("--spill-dir"),
           .on_progress = is_quiet() ? nullptr : show_progress,
-          .on_warning = [](std::string_view warning) { show_message("warning: " + std::string(warning)); },
+          .on_warning = [](std::string_view warning) { log(Level::warning, warning); },
           .should_stop = stop_requested};
 }
 

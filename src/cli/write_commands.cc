@@ -83,6 +83,8 @@ void row_delta(Session& session, const Arguments& arguments) {
 }
 
 void ingest(Session& session, const Arguments& arguments) {
+  const bool logs_json = arguments.choice("--log-format", {"text", "json"}) == 1;
+  if (logs_json) log_as_json();
   if (arguments.has("--rebuild") == arguments.text("--where").empty())
     bad_usage("--rebuild and --where go together");
   if (!arguments.has("--rebuild") && (arguments.has("--dry-run") || arguments.has("--force"))) {
@@ -96,14 +98,14 @@ void ingest(Session& session, const Arguments& arguments) {
                         .run = session.run_options(arguments)};
   std::vector<JsonObject> checkpoints;
   options.on_checkpoint = [&](const CheckpointReport& done) {
-    if (options.once) {
-      checkpoints.push_back(
-          to_json(done.result).number("epoch", done.epoch).number("duration_ms", done.duration_ms));
-    } else if (!session.is_quiet()) {
-      show_message("checkpoint " + std::to_string(done.epoch) + ": " + to_text(done.result));
-    }
+    const JsonObject json =
+        to_json(done.result).number("epoch", done.epoch).number("duration_ms", done.duration_ms);
+    if (options.once) checkpoints.push_back(json);
+    if (session.is_quiet() || (options.once && !logs_json)) return;
+    log(Level::info, "checkpoint " + std::to_string(done.epoch) + ": " + to_text(done.result),
+        JsonObject().object("checkpoint", json));
   };
-  if (!session.is_quiet()) options.on_notice = show_message;
+  if (!session.is_quiet()) options.on_notice = [](std::string_view notice) { log(Level::info, notice); };
   const WriteResult result = session.catalog().ingest(arguments.text("PIPELINE"), options);
   const std::string text = options.dry_run
                                ? "would replace " + counted(result.rows_deleted, "row") + " with " +
@@ -190,14 +192,16 @@ std::vector<Command> write_commands() {
        "Run a streaming pipeline",
        {"ingest pipeline.yaml", "ingest pipeline.yaml --once --set checkpoint.every=5s",
         "ingest pipeline.yaml --rebuild --where \"day = '2026-01-31'\""},
-       concat({{{"PIPELINE", "", "The pipeline's YAML file", Option::one},
-                {"--once", "", "End when the source is drained"},
-                {"--set", "KEY=VALUE", "Override a dotted key of the file", Option::any},
-                {"--rebuild", "", "Recompute the partitions that --where names from the source"},
-                {"--where", "EXPR", "For --rebuild"},
-                {"--force", "", "Rebuild although the source has lost files that were read"},
-                dry_run_flag()},
-               resource_options()}),
+       concat(
+           {{{"PIPELINE", "", "The pipeline's YAML file", Option::one},
+             {"--once", "", "End when the source is drained"},
+             {"--set", "KEY=VALUE", "Override a dotted key of the file", Option::any},
+             {"--log-format", "FORMAT", "text (the default), or json: one object for each line of the log"},
+             {"--rebuild", "", "Recompute the partitions that --where names from the source"},
+             {"--where", "EXPR", "For --rebuild"},
+             {"--force", "", "Rebuild although the source has lost files that were read"},
+             dry_run_flag()},
+            resource_options()}),
        ingest},
       {"delete",
        "Delete the rows that match",

@@ -35,6 +35,8 @@ class SchemaParser {
     Node node =
         type.is_text() ? parse_object(json, type.as_text(), space, depth) : parse(type, space, depth + 1);
     if (auto logical_type = json.find_text("logicalType")) node.logical_type = *std::move(logical_type);
+    // Debezium's types have only the name that Kafka Connect gives them.
+    if (node.logical_type.empty()) node.logical_type = json.find_text("connect.name").value_or("");
     if (node.logical_type == "decimal") {
       node.precision = json.find_int("precision").value_or(node.precision);
       node.scale = json.find_int("scale").value_or(node.scale);

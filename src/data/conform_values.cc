@@ -174,6 +174,9 @@ Conversion choose(const arrow::DataType& from, const Type& type, const ConformOp
     return [&type](const Column& column) { return parse(column, type); };
   }
   if (type.id == TypeId::uuid) return is_bytes(id) ? plain : nullptr;
+  if (type.id == TypeId::boolean && arrow::is_integer(id)) {
+    return [](const Column& column) { return cast_reversibly(column, arrow::boolean()); };
+  }
   if (type.id == TypeId::boolean) return id == arrow::Type::BOOL ? plain : nullptr;
   if (type.id == TypeId::time) return arrow::is_time(id) ? plain : nullptr;
   if (type.id == TypeId::date) {

@@ -67,6 +67,10 @@ struct Checkpoint {
   std::vector<data::Batch> events;
   /// Its position, `exclusive`, `accept_rollback` and snapshot properties; the rest is filled in.
   commit::Change change;
+  bool truncates = false;  ///< After the events, the table is emptied.
+  /// Optional. Changes the table's schema, in a transaction that the events then join. That commit does
+  /// not catch up with other writers: it throws `conflict`.
+  std::function<void(commit::OpenTable&)> evolve;
 };
 
 /// For one calling thread, which is not one of the pool's. The table must outlive it.
@@ -82,6 +86,7 @@ class Upserter {
   /// How many bytes of events one checkpoint may hold while the caller decodes as many for the next,
   /// for both and the upserter to stay inside the budget.
   [[nodiscard]] std::int64_t checkpoint_budget_bytes() const;
+  [[nodiscard]] std::int64_t index_bytes() const;
 
   /// Commits one snapshot, catching up with other writers as often as it takes. A commit that fails
   /// on the position, because another instance has moved it, throws `conflict`.

@@ -42,9 +42,11 @@ data::Splits read_events(const storage::FileInfo& file, std::string_view root, c
 }
 
 Schema infer_event_schema(const storage::FileInfo& file, std::string_view root, const ReadOptions& options,
-                          int format_version, storage::StoragePtr storage, const Resources& resources) {
+                          int format_version, storage::StoragePtr storage, const Resources& resources,
+                          std::vector<Field> known) {
   const FileRef files[] = {refer_to(file, root)};
-  return infer_from_files(files, Reading(options, std::move(storage), resources), {format_version, true});
+  return infer_from_files(files, Reading(options, std::move(storage), resources),
+                          {format_version, true, std::move(known)});
 }
 
 }  // namespace calve::input

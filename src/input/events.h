@@ -48,9 +48,11 @@ struct EventOptions {
                                        const EventOptions& options, storage::StoragePtr storage,
                                        const Resources& resources);
 
-/// The schema that the file's records have, for `schema-evolution: add`.
+/// The schema that the file's records have, for `schema-evolution: add`. Fields of text that are `known`
+/// keep their types, unless they need wider ones.
 [[nodiscard]] Schema infer_event_schema(const storage::FileInfo& file, std::string_view root,
                                         const ReadOptions& options, int format_version,
-                                        storage::StoragePtr storage, const Resources& resources);
+                                        storage::StoragePtr storage, const Resources& resources,
+                                        std::vector<Field> known = {});
 
 }  // namespace calve::input

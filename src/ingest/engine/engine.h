@@ -37,6 +37,9 @@ class Engine {
   Locator& locator(const OwnCommit& own = {});
   /// The same after a commit, which no failure here may seem to undo.
   void absorb(const OwnCommit& own) noexcept;
+  /// For when the table is not what the locator was last shown.
+  void forget() noexcept { locator_.reset(); }
+  [[nodiscard]] std::int64_t index_bytes() const { return locator_ ? locator_->index_bytes() : 0; }
 
   [[nodiscard]] commit::OpenTable& table() const { return table_; }
   [[nodiscard]] const UpsertOptions& options() const { return options_; }

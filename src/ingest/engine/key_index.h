@@ -38,6 +38,8 @@ class KeyIndex {
   /// is no room; never `whole_table`.
   [[nodiscard]] std::vector<Domain> evict();
   void drop(const Domain& domain);
+  /// In memory and on disk.
+  [[nodiscard]] std::int64_t size_bytes() const { return table_bytes_ + run_bytes_ + scratch_.size_bytes(); }
 
  private:
   struct Shard {

@@ -40,6 +40,7 @@ class Locator {
               const OwnCommit& own = {});
 
   [[nodiscard]] const LiveFiles& files() const { return files_; }
+  [[nodiscard]] std::int64_t index_bytes() const { return index_.size_bytes(); }
   [[nodiscard]] const plan::TableView& table() const { return table_; }
   [[nodiscard]] std::unique_ptr<Recorder> make_recorder(std::int64_t memory_bytes) const;
 

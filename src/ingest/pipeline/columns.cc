@@ -1,6 +1,7 @@
 #include "ingest/pipeline/columns.h"
 
 #include <arrow/array/array_primitive.h>
+#include <arrow/buffer.h>
 #include <arrow/record_batch.h>
 #include <arrow/type.h>
 
@@ -9,6 +10,7 @@
 
 #include "base/text.h"
 #include "data/evaluate.h"
+#include "input/kafka/messages.h"
 
 namespace calve::ingest {
 namespace {
@@ -34,18 +36,6 @@ bool is_path(std::string_view text) {
 bool is_prefix(const Path& prefix, const Path& path) {
   return prefix.size() <= path.size() &&
          std::equal(prefix.begin(), prefix.end(), path.begin(), equals_ignoring_case);
-}
-
-Path path_of(const input::EventOptions& decode, const Field& field) {
-  const auto found = decode.paths.find(field.id);
-  return found == decode.paths.end() ? Path{field.name} : found->second;
-}
-
-/// The decoded field that is, or holds, the value at `path`.
-const Field* find_holder(const input::EventOptions& decode, const Path& path) {
-  const auto found = std::ranges::find_if(
-      decode.schema.fields, [&](const Field& field) { return is_prefix(path_of(decode, field), path); });
-  return found == decode.schema.fields.end() ? nullptr : &*found;
 }
 
 void add_decoded(input::EventOptions& decode, Field field, const Path& path) {
@@ -112,28 +102,51 @@ void check_present(const arrow::Array& values, const Field& field, bool is_key, 
   }
 }
 
-bool is_taken(const input::EventOptions& decode, const Field& field, Path path) {
-  path.push_back(field.name);
-  if (find_holder(decode, path) != nullptr) return true;
-  return field.type.id == TypeId::structure &&
-         std::ranges::all_of(field.type.fields,
-                             [&](const Field& member) { return is_taken(decode, member, path); });
+/// For a dead letter, once the record's own text is gone.
+std::string describe_event(const Schema& schema, const arrow::RecordBatch& event) {
+  std::vector<std::string> parts;
+  for (int i = 0; i < std::ssize(schema.fields); ++i) {
+    const Field& field = schema.fields[i];
+    const arrow::Array& column = *event.column(i);
+    if (column.IsNull(0)) continue;
+    parts.push_back(
+        cat(field.name, '=',
+            is_nested(field.type) ? column.ToString() : to_text(data::value_at(column, 0), field.type)));
+  }
+  return join(parts, ", ");
 }
 
-/// Gives `theirs` our type wherever we have one, so that merging only ever adds.
-void keep_types(const Type& ours, Type& theirs) {
-  if (!is_nested(ours) || ours.id != theirs.id) {
-    theirs = ours;
-    return;
-  }
-  for (Field& member : theirs.fields) {
-    if (const std::optional<int> index = find_name(ours.fields, member.name)) {
-      keep_types(ours.fields[*index].type, member.type);
-    }
+/// Finds the bad rows by halving.
+void find_good_rows(const ColumnPlan& plan, const data::Batch& decoded, std::int64_t first,
+                    const RejectRow& reject, std::vector<std::int64_t>& rows) {
+  const std::int64_t count = decoded->num_rows();
+  try {
+    std::ignore = to_events(plan, decoded);
+    for (std::int64_t row = first; row < first + count; ++row) rows.push_back(row);
+  } catch (const Error& error) {
+    if (error.code() != ErrorCode::bad_input) throw;
+    if (count == 1) return reject(first, describe_event(plan.decode.schema, *decoded), error.what());
+    find_good_rows(plan, decoded->Slice(0, count / 2), first, reject, rows);
+    find_good_rows(plan, decoded->Slice(count / 2), first + (count / 2), reject, rows);
   }
 }
 
 }  // namespace
+
+Path path_of(const input::EventOptions& decode, const Field& field) {
+  const auto found = decode.paths.find(field.id);
+  return found == decode.paths.end() ? Path{field.name} : found->second;
+}
+
+const Field* find_holder(const input::EventOptions& decode, const Path& path) {
+  const auto found = std::ranges::find_if(
+      decode.schema.fields, [&](const Field& field) { return is_prefix(path_of(decode, field), path); });
+  return found == decode.schema.fields.end() ? nullptr : &*found;
+}
+
+Schema source_fields(const ColumnPlan& plan) {
+  return as_in_records(plan.decode, std::max(highest_field_id(plan.decode.schema), first_input_field_id));
+}
 
 data::Batch to_events(const ColumnPlan& plan, const data::Batch& decoded) {
   const int kind_index = decoded->num_columns() - 1;
@@ -160,8 +173,30 @@ data::Batch to_events(const ColumnPlan& plan, const data::Batch& decoded) {
   return arrow::RecordBatch::Make(arrow::schema(std::move(fields)), decoded->num_rows(), std::move(columns));
 }
 
+data::Batch to_good_events(const ColumnPlan& plan, const data::Batch& decoded, const RejectRow& reject) {
+  try {
+    return to_events(plan, decoded);
+  } catch (const Error& error) {
+    if (error.code() != ErrorCode::bad_input) throw;
+  }
+  std::vector<std::int64_t> rows;
+  find_good_rows(plan, decoded, 0, reject, rows);
+  if (rows.empty()) return nullptr;
+  const std::int64_t count = std::ssize(rows);
+  const data::Column indices =
+      std::make_shared<arrow::Int64Array>(count, arrow::Buffer::FromVector(std::move(rows)));
+  return to_events(plan, data::take(decoded, indices));
+}
+
+ColumnMap::ColumnMap(const Schema& table, std::vector<int> key) : key_(std::move(key)) {
+  for (const Field& field : table.fields) {
+    const bool is_metadata = field.name.starts_with(cat(input::kafka::metadata_name, '.'));
+    rules_[field.id] = {.field = field, .path = is_metadata ? split_name(field.name) : Path{field.name}};
+  }
+}
+
 ColumnMap::ColumnMap(const PipelineConfig& config, const Schema& table)
-    : is_change_stream_(config.source.read.format == "debezium-json") {
+    : is_change_stream_(config.stream || config.source.read.format == "debezium-json") {
   const UpsertOptions options = bind_upsert_options(config, table);
   key_ = options.key;
   for (const Field& field : table.fields) {
@@ -238,16 +273,19 @@ ColumnPlan ColumnMap::plan(const Schema& table, const std::function<Schema()>& r
   return plan;
 }
 
-Schema ColumnMap::unused_fields(const ColumnPlan& plan, Schema records) {
-  std::vector<Field> unused;
-  for (Field& field : records.fields) {
-    const std::optional<int> ours = find_name(plan.table.fields, field.name);
-    if (ours) keep_types(plan.table.fields[*ours].type, field.type);
-    if (ours || !is_taken(plan.decode, field, {})) unused.push_back(std::move(field));
+bool ColumnMap::reads(std::string_view name) const {
+  return std::ranges::any_of(rules_, [&](const auto& entry) {
+    return std::ranges::any_of(entry.second.sources(),
+                               [&](const Path& path) { return equals_ignoring_case(path[0], name); });
+  });
+}
+
+std::vector<std::string> ColumnMap::key_sources() const {
+  std::vector<std::string> names;
+  for (const int id : key_) {
+    for (const Path& path : rules_.at(id).sources()) names.push_back(path.front());
   }
-  int last_id = 0;
-  assign_fresh_ids(unused, last_id);
-  return {.fields = std::move(unused)};
+  return names;
 }
 
 }  // namespace calve::ingest

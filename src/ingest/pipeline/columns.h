@@ -32,6 +32,19 @@ struct ColumnPlan {
 /// Throws `bad_input` if an expression fails for an event, or leaves a required column null.
 [[nodiscard]] data::Batch to_events(const ColumnPlan& plan, const data::Batch& decoded);
 
+using RejectRow = std::function<void(std::int64_t row, std::string text, std::string_view cause)>;
+/// The same, but it leaves out those events, and tells `reject` of each. Null if none is left.
+[[nodiscard]] data::Batch to_good_events(const ColumnPlan& plan, const data::Batch& decoded,
+                                         const RejectRow& reject);
+
+/// Where the records have the value of a decoded field.
+[[nodiscard]] std::vector<std::string> path_of(const input::EventOptions& decode, const Field& field);
+/// The decoded field that is, or holds, the value at `path`.
+[[nodiscard]] const Field* find_holder(const input::EventOptions& decode,
+                                       const std::vector<std::string>& path);
+/// The decoded fields, under the names and structs that the records have.
+[[nodiscard]] Schema source_fields(const ColumnPlan& plan);
+
 /// It remembers each column as it first saw it, so that the source need not follow another engine's
 /// renaming or dropping of one. For one thread at a time.
 class ColumnMap {
@@ -39,13 +52,16 @@ class ColumnMap {
   using Path = std::vector<std::string>;
 
   ColumnMap(const PipelineConfig& config, const Schema& table);
+  /// Every column is read by its name.
+  ColumnMap(const Schema& table, std::vector<int> key);
 
   /// `record_schema` is called only if an expression needs the type of a field that is no column.
   [[nodiscard]] ColumnPlan plan(const Schema& table, const std::function<Schema()>& record_schema);
 
-  /// What `schema-evolution: add` merges into the table: the records' fields that no column or
-  /// expression takes, and the table's own types for those that it has.
-  [[nodiscard]] static Schema unused_fields(const ColumnPlan& plan, Schema records);
+  /// Whether a column is made from this top-level field of the records.
+  [[nodiscard]] bool reads(std::string_view name) const;
+  /// The top-level fields of the records that the key is made from.
+  [[nodiscard]] std::vector<std::string> key_sources() const;
 
  private:
   struct Rule {
@@ -53,11 +69,15 @@ class ColumnMap {
     Path path;                  ///< Empty for an expression.
     Setting setting;            ///< Absent if the column is read by its name.
     bool filled_later = false;  ///< By a lookup, or as the mark of a soft delete.
+
+    [[nodiscard]] std::vector<Path> sources() const {
+      return path.empty() ? mentioned_columns(setting.text()) : std::vector<Path>{path};
+    }
   };
 
   std::map<int, Rule> rules_;
   std::vector<int> key_;
-  bool is_change_stream_;
+  bool is_change_stream_ = true;
 };
 
 }  // namespace calve::ingest

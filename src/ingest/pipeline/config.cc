@@ -3,6 +3,7 @@
 #include <filesystem>
 
 #include "base/text.h"
+#include "ingest/kafka/config.h"
 #include "storage/location.h"
 
 namespace calve::ingest {
@@ -80,11 +81,17 @@ ReadOptions parse_read_options(const Setting& source, std::vector<std::string> o
   return options;
 }
 
-FileSourceConfig parse_source(const Setting& source, const std::string& folder) {
-  const Setting type = source["type"];
-  if (type.choice({"files", "kafka", "mysql"}) != 0) {
-    type.refuse(cat("this version of Calve cannot read from ", quote(type.text()), "; it reads 'files'"));
-  }
+/// Nothing if the source is no server. `group` is the consumer group that is told of the position, if any.
+std::optional<StreamConfig> parse_streaming_source(const Setting& source, const std::string& folder,
+                                                   const std::string& group) {
+  const std::string type = lower(trim(source["type"].text()));
+  if (type == "kafka") return parse_kafka_source(source, folder, group);
+  if (type == "mysql") source["type"].refuse("this version of Calve cannot read from MySQL");
+  return {};
+}
+
+FileSourceConfig parse_files(const Setting& source, const std::string& folder) {
+  std::ignore = source["type"].choice({"files", "kafka", "mysql"});
   FileSourceConfig config{.read = parse_read_options(source, {"archive", "on-change"}),
                           .read_changed_again = source["on-change"].choice({"fail", "read-again"}) == 1};
   config.path = locate(source.require("path"), folder);
@@ -120,8 +127,11 @@ LookupConfig parse_lookup(const Setting& lookup, const std::string& folder) {
   LookupConfig config{.join_on = parse_lookup_columns(lookup.require("join-on")),
                       .columns = parse_lookup_columns(lookup.require("columns"))};
   const Setting source = lookup.require("source");
+  config.stream = parse_streaming_source(source, folder, "");
+  if (config.stream) return config;
   const Setting type = source["type"];
-  if (type.present() ? type.choice({"files", "iceberg", "table"}) != 0 : source["table"].present()) {
+  if (type.present() ? type.choice({"files", "iceberg", "table", "kafka", "mysql"}) != 0
+                     : source["table"].present()) {
     source.allow_keys({"type", "table", "ref"});
     config.table = table_name(source.require("table"));
     config.ref = source["ref"].text();
@@ -190,13 +200,26 @@ UpsertOptions parse_writing(const Setting& top, const std::string& folder) {
   }
   if (top["cache-size"].present()) options.cache_bytes = top["cache-size"].bytes();
   options.maintenance = parse_maintenance(top["maintenance"]);
-  if (top["key"].names().empty()) {
-    for (const char* needs_key : {"merge", "order-by", "soft-delete"}) {
-      if (top[needs_key].present())
-        top[needs_key].refuse("this needs 'key'; without one the pipeline appends");
-    }
-  }
   return options;
+}
+
+void refuse_merging(const Setting& top) {
+  for (const char* needs_key : {"merge", "order-by", "soft-delete"}) {
+    if (top[needs_key].present()) top[needs_key].refuse("this needs 'key'; without one the pipeline appends");
+  }
+}
+
+/// `9464`, `0.0.0.0:9464` or `[::1]:9464`.
+ListenAddress parse_listen_address(const Setting& setting) {
+  const std::string text(trim(setting.text()));
+  const std::size_t colon = text.rfind(':');
+  std::string host = colon == std::string::npos ? "" : text.substr(0, colon);
+  if (host.starts_with('[') && host.ends_with(']')) host = host.substr(1, host.size() - 2);
+  const std::optional<std::int64_t> port = parse_int(std::string_view(text).substr(colon + 1));
+  if (!port || *port < 0 || *port > UINT16_MAX) {
+    setting.refuse(cat("expected a port, or an address and a port such as 0.0.0.0:9464, not ", quote(text)));
+  }
+  return {.host = host.empty() ? "127.0.0.1" : host, .port = static_cast<int>(*port)};
 }
 
 }  // namespace
@@ -214,11 +237,13 @@ PipelineConfig load_pipeline(storage::Storage& storage, std::string_view file,
   Setting top = parse_settings(storage::read_file(storage, file), file);
   if (top.kind != Setting::Kind::mapping) top.refuse("a pipeline file has the keys name, table and source");
   for (const std::string& assignment : overrides) override_setting(top, assignment);
-  top.allow_keys(
-      {"name",         "table",   "branch",      "create",      "key",       "source",     "schema-evolution",
-       "columns",      "merge",   "order-by",    "soft-delete", "lookups",   "checkpoint", "write-mode",
-       "distribution", "writers", "maintenance", "memory",      "cache-dir", "cache-size", "on-error",
-       "on-rollback"});
+  top.allow_keys({"name",        "table",       "branch",           "create",
+                  "key",         "source",      "schema-evolution", "columns",
+                  "merge",       "order-by",    "soft-delete",      "lookups",
+                  "checkpoint",  "write-mode",  "distribution",     "writers",
+                  "maintenance", "memory",      "cache-dir",        "cache-size",
+                  "on-error",    "on-rollback", "dropped-columns",  "retry-for",
+                  "metrics"});
   const std::string location = storage::absolute_location(file);
   const std::string folder = location.substr(0, location.rfind('/') + 1);
 
@@ -226,7 +251,12 @@ PipelineConfig load_pipeline(storage::Storage& storage, std::string_view file,
   config.table = table_name(top.require("table"));
   config.branch = top["branch"].present() ? top.require("branch").text() : std::string(main_branch);
   if (top["create"].present()) config.create = parse_create(top["create"], top["key"]);
-  config.source = parse_source(top.require("source"), folder);
+  config.stream = parse_streaming_source(top.require("source"), folder, cat("calve-", config.name));
+  if (!config.stream) config.source = parse_files(top["source"], folder);
+  if (!config.create && config.stream && config.stream->is_table) {
+    config.create = parse_create(top["create"], top["key"]);
+  }
+  for (const Setting& name : top["dropped-columns"].names()) config.dropped_columns.push_back(name.text());
   config.schema_evolution =
       static_cast<SchemaEvolution>(top["schema-evolution"].choice({"fail", "add", "ignore"}));
   for (const Setting& lookup : top["lookups"].items()) config.lookups.push_back(parse_lookup(lookup, folder));
@@ -236,18 +266,23 @@ PipelineConfig load_pipeline(storage::Storage& storage, std::string_view file,
                        .rows = checkpoint["rows"].count(),
                        .files = checkpoint["files"].count()};
   config.upsert = parse_writing(top, folder);
+  if (top["key"].names().empty() && !config.takes_key_from_source()) refuse_merging(top);
   config.upsert.branch = config.branch;
   config.memory_bytes = top["memory"].bytes();
   config.dead_letters = parse_on_error(top["on-error"], folder);
   if (config.dead_letters && config.dead_letters->table == config.table) {
     top["on-error"].refuse("dead letters need a table of their own");
   }
-  if (config.dead_letters &&
+  if (config.dead_letters && !config.stream &&
       cat(config.source.path, '/').starts_with(cat(config.dead_letters->folder, '/')) &&
       !config.dead_letters->table) {
     top["on-error"].refuse("dead letters cannot go to the source's folder, or one above it");
   }
   config.on_rollback = static_cast<OnRollback>(top["on-rollback"].choice({"fail", "replay", "continue"}));
+  config.retry_for_ms = top["retry-for"].duration_ms();
+  if (top["metrics"].present() && lower(top["metrics"].text()) != "off") {
+    config.metrics = parse_listen_address(top["metrics"]);
+  }
   return config;
 }
 
@@ -263,6 +298,15 @@ UpsertOptions bind_upsert_options(const PipelineConfig& config, const Schema& sc
   UpsertOptions options = config.upsert;
   const auto id_of = [&](const Setting& name) { return find_column(schema, name.text(), name).id; };
   for (const Setting& column : config.top["key"].names()) options.key.push_back(id_of(column));
+  for (const std::string& name : config.implied_key) {
+    const std::optional<int> index = find_name(schema.fields, name);
+    if (!index) {
+      config.top["key"].refuse(cat("the source's primary key has the column ", quote(name),
+                                   ", which the table lacks; name the table's key columns here"));
+    }
+    options.key.push_back(schema.fields[*index].id);
+  }
+  if (options.key.empty()) refuse_merging(config.top);
   const Setting merge = config.top["merge"];
   for (const Setting& entry : merge.members()) {
     if (!entry.present()) continue;

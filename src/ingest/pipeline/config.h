@@ -2,6 +2,8 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -10,7 +12,9 @@
 #include "calve/definition.h"
 #include "calve/rows.h"
 #include "catalog/catalog.h"
+#include "ingest/pipeline/link.h"
 #include "ingest/pipeline/setting.h"
+#include "ingest/pipeline/source.h"
 #include "ingest/upserter.h"
 
 namespace calve::ingest {
@@ -26,6 +30,17 @@ struct FileSourceConfig {
   bool read_changed_again = false;
 };
 
+class Shaper;
+
+/// A server that events come from.
+struct StreamConfig {
+  std::string name;       ///< For messages, so without secrets.
+  bool is_table = false;  ///< It has a definition, and perhaps a primary key.
+  /// Its fields, and its key if it has one. It waits out an outage.
+  std::function<Schema(const Link&)> describe;
+  std::function<std::unique_ptr<EventSource>(Shaper, const SourceStart&, const Link&)> open;
+};
+
 /// A column of the pipeline's table, and the dimension's name for it.
 struct LookupColumn {
   Setting column;
@@ -34,7 +49,8 @@ struct LookupColumn {
 
 struct LookupConfig {
   FileSourceConfig files;
-  std::optional<catalog::TableName> table;  ///< In place of files.
+  std::optional<catalog::TableName> table;  ///< In place of files, like the next.
+  std::optional<StreamConfig> stream;
   std::string ref;
   std::vector<LookupColumn> join_on;
   std::vector<LookupColumn> columns;
@@ -55,6 +71,11 @@ struct DeadLetterConfig {
   std::string folder;  ///< In place of a table.
 };
 
+struct ListenAddress {
+  std::string host;
+  int port = 0;
+};
+
 /// What names a column stays a `Setting`, so that an error can still give its line.
 struct PipelineConfig {
   Setting top;
@@ -62,14 +83,23 @@ struct PipelineConfig {
   catalog::TableName table;
   std::string branch;
   std::optional<TableDefinition> create;
+  std::vector<std::string> implied_key;  ///< In place of a `key` that the source's definition spares.
   FileSourceConfig source;
+  std::optional<StreamConfig> stream;  ///< In place of files.
   SchemaEvolution schema_evolution = SchemaEvolution::fail;
+  std::vector<std::string> dropped_columns;  ///< Of the source.
   std::vector<LookupConfig> lookups;
   CheckpointLimits checkpoint;
   UpsertOptions upsert;  ///< Without anything that names a column.
   std::int64_t memory_bytes = 0;
   std::optional<DeadLetterConfig> dead_letters;
   OnRollback on_rollback = OnRollback::fail;
+  std::int64_t retry_for_ms = 0;  ///< 0: the default.
+  std::optional<ListenAddress> metrics;
+
+  [[nodiscard]] bool takes_key_from_source() const {
+    return stream && stream->is_table && !top["key"].present();
+  }
 };
 
 /// Throws `bad_input`, with the line at fault.

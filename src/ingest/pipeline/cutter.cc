@@ -37,42 +37,61 @@ std::optional<Gathered> CheckpointCutter::next(const std::function<void()>& whil
   return gathered;
 }
 
+Pulled CheckpointCutter::pull(std::int64_t max_events) {
+  try {
+    return source_.pull(max_events);
+  } catch (const SourceHalted&) {
+    halt_ = std::current_exception();
+    return {};
+  }
+}
+
 std::optional<Gathered> CheckpointCutter::gather() {
   const CheckpointLimits& limits = options_.limits;
   Gathered gathered{.schema = schema_};
   std::int64_t files = 0;
   std::int64_t bytes_held = 0;
   std::int64_t first_event_ms = 0;
-  const auto has_progress = [&] { return gathered.rows > 0 || files > 0; };
-  while (!abandoned_ && !options_.should_stop()) {
+  bool must_commit = false;
+  const auto has_progress = [&] {
+    return gathered.rows > 0 || gathered.bytes_read > 0 || files > 0 || must_commit;
+  };
+  while (!abandoned_ && !halt_ && !options_.should_stop()) {
     const std::int64_t start_ms = steady_ms();
     if (!has_progress()) first_event_ms = start_ms;
-    Pulled pulled = source_.pull(limits.rows > 0 ? limits.rows - gathered.rows : INT64_MAX);
-    if (pulled.idle) {
-      const bool is_due = has_progress() && steady_ms() - last_cut_ms_ >= limits.idle_ms();
-      if (options_.once || options_.commit_at_start || is_due) break;
-      sleep_ms(nap_ms);
-      continue;
-    }
-    gathered.busy_ms += steady_ms() - start_ms;
-    schema_ = pulled.schema;
+    Pulled pulled = pull(limits.rows > 0 ? limits.rows - gathered.rows : INT64_MAX);
+    if (pulled.schema) schema_ = pulled.schema;
     if (gathered.rows > 0 && gathered.schema != schema_) break;
     gathered.schema = schema_;
-    if (pulled.events) {
-      gathered.rows += pulled.events->num_rows();
-      gathered.events.push_back(std::move(pulled.events));
+    if (!pulled.idle) gathered.busy_ms += steady_ms() - start_ms;
+    if (gathered.source_time_ms == 0 && !pulled.events.empty()) {
+      gathered.source_time_ms = pulled.source_time_ms > 0 ? pulled.source_time_ms : now_ms();
+    }
+    gathered.truncates = pulled.truncates;
+    for (data::Batch& events : pulled.events) {
+      gathered.rows += events->num_rows();
+      gathered.events.push_back(std::move(events));
     }
     gathered.bytes_read += pulled.bytes_read;
     bytes_held += pulled.bytes_held;
     files += pulled.ends_file ? 1 : 0;
-    if (reaches(gathered.rows, limits.rows) || reaches(files, limits.files) ||
+    must_commit = pulled.truncates || pulled.ends_checkpoint;
+    if (must_commit || reaches(gathered.rows, limits.rows) || reaches(files, limits.files) ||
         reaches(bytes_held, options_.budget_bytes) ||
         (has_progress() && reaches(steady_ms() - first_event_ms, limits.every_ms))) {
       break;
     }
+    if (!pulled.idle) continue;
+    const bool is_due = has_progress() && steady_ms() - last_cut_ms_ >= limits.idle_ms();
+    if (options_.once || options_.commit_at_start || is_due) break;
+    sleep_ms(nap_ms);
   }
-  const bool must_commit = std::exchange(options_.commit_at_start, false);
-  if (abandoned_ || !(has_progress() || must_commit || source_.has_news())) return {};
+  must_commit |= std::exchange(options_.commit_at_start, false);
+  if (abandoned_) return {};
+  if (!has_progress() && !source_.has_news()) {
+    if (halt_) std::rethrow_exception(halt_);
+    return {};
+  }
   gathered.position = source_.position();
   last_cut_ms_ = steady_ms();
   return gathered;

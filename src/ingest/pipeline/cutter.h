@@ -3,6 +3,7 @@
 
 #include <atomic>
 #include <cstdint>
+#include <exception>
 #include <functional>
 #include <future>
 #include <optional>
@@ -16,7 +17,9 @@ namespace calve::ingest {
 struct Gathered {
   std::shared_ptr<const Schema> schema;  ///< Null if the source has not yet given one.
   std::vector<data::Batch> events;
+  bool truncates = false;  ///< After the events, the table is emptied.
   SourcePosition position;
+  std::int64_t source_time_ms = 0;  ///< Of the first event, or else when it was read.
   std::int64_t rows = 0;
   std::int64_t bytes_read = 0;
   std::int64_t busy_ms = 0;  ///< Spent gathering, and not waiting for input.
@@ -44,12 +47,14 @@ class CheckpointCutter {
 
  private:
   void start();
+  Pulled pull(std::int64_t max_events);
   std::optional<Gathered> gather();
 
   EventSource& source_;
   CutterOptions options_;
   std::shared_ptr<const Schema> schema_;
   std::int64_t last_cut_ms_;
+  std::exception_ptr halt_;  ///< Thrown once all before it has been given.
   std::atomic<bool> abandoned_ = false;
   std::future<std::optional<Gathered>> next_;
 };

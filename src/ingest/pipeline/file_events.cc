@@ -1,13 +1,12 @@
 #include "ingest/pipeline/file_events.h"
 
 #include <arrow/array/array_primitive.h>
-#include <arrow/buffer.h>
 #include <arrow/record_batch.h>
 
 #include <algorithm>
 
 #include "base/hash.h"
-#include "base/text.h"
+#include "ingest/pipeline/evolution.h"
 
 namespace calve::ingest {
 namespace {
@@ -36,20 +35,6 @@ bool is_removal(const arrow::RecordBatch& batch, std::int64_t row) {
   return kinds.Value(row) == std::to_underlying(input::EventKind::remove);
 }
 
-/// For a dead letter, once the record's own text is gone.
-std::string describe_event(const Schema& schema, const arrow::RecordBatch& event) {
-  std::vector<std::string> parts;
-  for (int i = 0; i < std::ssize(schema.fields); ++i) {
-    const Field& field = schema.fields[i];
-    const arrow::Array& column = *event.column(i);
-    if (column.IsNull(0)) continue;
-    parts.push_back(
-        cat(field.name, '=',
-            is_nested(field.type) ? column.ToString() : to_text(data::value_at(column, 0), field.type)));
-  }
-  return join(parts, ", ");
-}
-
 }  // namespace
 
 FileEvents::FileEvents(SourceContext context)
@@ -62,6 +47,16 @@ void FileEvents::open(SourceFile file, std::int64_t skip, EventMark mark) {
   given_ = skip;
   mark_ = std::move(mark);
   may_add_fields_ = context_.config.schema_evolution == SchemaEvolution::add;
+  start_decoding();
+  if (may_add_fields_ && context_.config.source.read.format == "debezium-json") widen_as_declared();
+}
+
+// A double would pass for a float, so no refused record can be waited for.
+void FileEvents::widen_as_declared() {
+  const Schema declared = input::infer_event_schema(file_->info, file_->root(), context_.config.source.read,
+                                                    context_.table.format_version(), context_.storage,
+                                                    context_.resources, source_fields(plan_).fields);
+  context_.table.plan_evolution(wider_fields(plan_, declared));
   start_decoding();
 }
 
@@ -125,49 +120,19 @@ data::Batch FileEvents::decode_next() {
   }
   may_add_fields_ = false;
   stream_ = nullptr;
-  context_.table.add_fields(ColumnMap::unused_fields(plan_, record_schema()));
+  context_.table.plan_evolution(new_fields(plan_, record_schema()));
   start_decoding();
   return skip_to_next();
 }
 
-void FileEvents::find_good_rows(const data::Batch& decoded, std::int64_t first,
-                                std::vector<std::int64_t>& rows) {
-  const std::int64_t count = decoded->num_rows();
-  try {
-    std::ignore = to_events(plan_, decoded);
-    for (std::int64_t row = first; row < first + count; ++row) rows.push_back(row);
-  } catch (const Error& error) {
-    if (error.code() != ErrorCode::bad_input) throw;
-    if (count > 1) {
-      find_good_rows(decoded->Slice(0, count / 2), first, rows);
-      find_good_rows(decoded->Slice(count / 2), first + (count / 2), rows);
-      return;
-    }
-    const std::int64_t event = given_ + first + 1;
-    const std::string text = describe_event(plan_.decode.schema, *decoded);
-    if (!context_.on_bad_record) {
-      bad_input(quote(file_->info.path), ", event ", event, ' ', quote(text), ": ", error.what());
-    }
-    context_.on_bad_record({.file = file_->info.path,
-                            .line = event,
-                            .cause = cat("event ", event, ": ", error.what()),
-                            .text = text});
-  }
-}
-
 data::Batch FileEvents::convert(const data::Batch& decoded) {
-  try {
-    return to_events(plan_, decoded);
-  } catch (const Error& error) {
-    if (error.code() != ErrorCode::bad_input) throw;
-  }
-  std::vector<std::int64_t> rows;
-  find_good_rows(decoded, 0, rows);
-  if (rows.empty()) return nullptr;
-  const std::int64_t count = std::ssize(rows);
-  const data::Column indices =
-      std::make_shared<arrow::Int64Array>(count, arrow::Buffer::FromVector(std::move(rows)));
-  return to_events(plan_, data::take(decoded, indices));
+  return to_good_events(plan_, decoded, [&](std::int64_t row, std::string text, std::string_view cause) {
+    const std::int64_t event = given_ + row + 1;
+    if (!context_.on_bad_record) {
+      bad_input(quote(file_->info.path), ", event ", event, ' ', quote(text), ": ", cause);
+    }
+    context_.on_bad_record({file_->info.path, event, cat("event ", event, ": ", cause), std::move(text)});
+  });
 }
 
 Pulled FileEvents::pull(std::int64_t max_events) {
@@ -179,7 +144,9 @@ Pulled FileEvents::pull(std::int64_t max_events) {
     std::int64_t count = std::min(max_events, rows);
     // An update that changes the key is a removal and then an upsert.
     if (count < rows && is_removal(*waiting_, count - 1) && !is_removal(*waiting_, count)) ++count;
-    pulled.events = convert(count == rows ? waiting_ : waiting_->Slice(0, count));
+    if (data::Batch events = convert(count == rows ? waiting_ : waiting_->Slice(0, count))) {
+      pulled.events.push_back(std::move(events));
+    }
     pulled.bytes_held = count * waiting_bytes_per_row_;
     mark_ = mark_of(plan_.decode.schema, *waiting_, count - 1);
     given_ += count;

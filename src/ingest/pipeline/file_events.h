@@ -2,7 +2,6 @@
 #pragma once
 
 #include <cstdint>
-#include <functional>
 #include <memory>
 #include <optional>
 
@@ -12,15 +11,6 @@
 #include "ingest/pipeline/target.h"
 
 namespace calve::ingest {
-
-/// What a source needs from its pipeline, which outlives it.
-struct SourceContext {
-  const PipelineConfig& config;
-  SchemaWatch& table;
-  storage::StoragePtr storage;
-  Resources resources;                                  ///< Its memory is for decoding ahead.
-  std::function<void(input::BadRecord)> on_bad_record;  ///< Empty: the first one throws.
-};
 
 /// For one thread at a time, which is not one of the pool's.
 class FileEvents {
@@ -42,7 +32,7 @@ class FileEvents {
   data::Batch decode_next();
   data::Batch skip_to_next();
   data::Batch convert(const data::Batch& decoded);
-  void find_good_rows(const data::Batch& decoded, std::int64_t first, std::vector<std::int64_t>& rows);
+  void widen_as_declared();
   Schema record_schema();
 
   SourceContext context_;

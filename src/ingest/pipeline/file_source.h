@@ -2,20 +2,12 @@
 #pragma once
 
 #include <memory>
-#include <optional>
 #include <string>
 
 #include "ingest/pipeline/file_events.h"
 #include "ingest/pipeline/source.h"
 
 namespace calve::ingest {
-
-struct SourceStart {
-  std::optional<std::string> state;  ///< Empty: nothing has been read.
-  /// Winds the state back to this cursor; an empty text is the beginning.
-  std::optional<std::string> rewind_to;
-  bool watch = false;  ///< More may come, so a file that is still growing is waited for.
-};
 
 /// A path that names nothing is probably misspelt: an error for a single run, and else a warning.
 void check_source_exists(const PipelineConfig& config, storage::Storage& storage, bool once,

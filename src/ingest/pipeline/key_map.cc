@@ -8,6 +8,7 @@
 #include <algorithm>
 
 #include "base/bytes.h"
+#include "input/events.h"
 
 namespace calve::ingest {
 namespace {
@@ -104,6 +105,32 @@ data::Column KeyMap::add(const std::vector<data::Column>& columns) {
       });
   rows_ += first_rows->length();
   return first_rows;
+}
+
+void KeyMap::change(const std::vector<data::Column>& columns, const arrow::Array& kinds) {
+  const auto in = [&, kind = kinds.data()->GetValues<input::EventKind>(1)](auto& table) {
+    return [this, kind, &table](const auto& key, std::int64_t row) {
+      if (kind[row] == input::EventKind::remove) {
+        table.erase(key);
+      } else {
+        table[key] = rows_ + row;
+      }
+      return no_row;
+    };
+  };
+  map_keys(columns, in(by_number_), [&, on_bytes = in(by_bytes_)](const std::string& key, std::int64_t row) {
+    key_bytes_ += std::ssize(key);
+    return on_bytes(key, row);
+  });
+  rows_ += kinds.length();
+}
+
+data::Column KeyMap::rows() const {
+  std::vector<std::int64_t> numbers;
+  for (const auto& [key, row] : by_number_) numbers.push_back(row);
+  for (const auto& [key, row] : by_bytes_) numbers.push_back(row);
+  std::ranges::sort(numbers);
+  return std::make_shared<arrow::Int64Array>(size(), arrow::Buffer::FromVector(std::move(numbers)));
 }
 
 data::Column KeyMap::find(const std::vector<data::Column>& columns) const {

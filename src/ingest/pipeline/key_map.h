@@ -18,8 +18,13 @@ class KeyMap {
   /// Numbers the rows on from those added before. Returns, for each row, the number of the first one
   /// with its key, or null.
   data::Column add(const std::vector<data::Column>& columns);
+  /// Numbers the rows on likewise. An upsert takes its key over, and a removal frees it.
+  void change(const std::vector<data::Column>& columns, const arrow::Array& kinds);
   /// For each row, that number as an int64, or null.
   [[nodiscard]] data::Column find(const std::vector<data::Column>& columns) const;
+  [[nodiscard]] std::int64_t size() const { return std::ssize(by_number_) + std::ssize(by_bytes_); }
+  /// The numbers that keys have, ascending, as int64.
+  [[nodiscard]] data::Column rows() const;
   [[nodiscard]] std::int64_t memory_bytes() const;
 
  private:

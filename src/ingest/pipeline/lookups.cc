@@ -8,11 +8,14 @@
 
 #include <algorithm>
 
+#include "base/system.h"
 #include "base/text.h"
 #include "calve/units.h"
 #include "data/conform.h"
 #include "ingest/pipeline/file_listing.h"
 #include "ingest/pipeline/key_map.h"
+#include "ingest/pipeline/live_rows.h"
+#include "ingest/pipeline/shaper.h"
 #include "input/events.h"
 #include "table/scan.h"
 
@@ -21,6 +24,7 @@ namespace calve::ingest {
 struct Lookups::Dimension {
   const LookupConfig& config;
   Setting where;
+  Link link;
   /// What is read: the dimension's names, with the types of the table's columns.
   Schema schema;
   struct Pair {
@@ -35,6 +39,16 @@ struct Lookups::Dimension {
   std::vector<data::Column> columns;
   KeyMap keys;
   std::int64_t memory_bytes = 0;
+
+  std::unique_ptr<EventSource> changes;
+  std::optional<LiveRows> live;
+  bool joins_on_live_key = false;  ///< Then `live` serves in place of `columns` and `keys`.
+
+  static void check_size(std::int64_t size_bytes, std::int64_t limit_bytes) {
+    if (size_bytes <= limit_bytes) return;
+    bad_input("the dimension takes more than ", format_bytes(limit_bytes),
+              ", a quarter of the pipeline's memory; raise 'memory'");
+  }
 
   Pair bind(const LookupColumn& column, const Schema& target) {
     const Field& field = find_column(target, column.column.text(), column.column);
@@ -60,10 +74,7 @@ struct Lookups::Dimension {
     while (const data::Batch batch = batches()) {
       for (int i = 0; i < std::ssize(chunks); ++i) chunks[i].push_back(batch->column(i));
       memory_bytes += data::retained_bytes(*batch);
-      if (memory_bytes > limit_bytes) {
-        bad_input("the dimension takes more than ", format_bytes(limit_bytes),
-                  ", a quarter of the pipeline's memory; raise 'memory'");
-      }
+      check_size(memory_bytes, limit_bytes);
     }
     for (arrow::ArrayVector& column : chunks)
       columns.push_back(data::unwrap(arrow::Concatenate(std::exchange(column, {}))));
@@ -101,9 +112,10 @@ struct Lookups::Dimension {
       if (!path) where.refuse("a column that the lookup joins on has been dropped from the table");
       key_columns.push_back(row_columns[path->positions.front()]);
     }
-    const data::Column matches = keys.find(key_columns);
+    const data::Column matches = (joins_on_live_key ? live->keys() : keys).find(key_columns);
     for (const Pair& output : outputs) {
-      data::Column values = data::take(columns[output.index], matches);
+      data::Column values =
+          data::take((joins_on_live_key ? live->columns() : columns)[output.index], matches);
       if (const std::optional<FieldPath> path = find_path(target, output.field_id)) {
         // The table's column may have been widened, and nested types carry its ids.
         const std::shared_ptr<arrow::DataType> type = data::to_arrow(path->field().type);
@@ -116,14 +128,15 @@ struct Lookups::Dimension {
 };
 
 Lookups::Lookups(const PipelineConfig& config, const Schema& table, catalog::CatalogPtr catalog,
-                 storage::StoragePtr storage, Resources resources)
+                 storage::StoragePtr storage, Resources resources, const std::vector<Link>& links)
     : catalog_(std::move(catalog)), storage_(std::move(storage)), resources_(std::move(resources)) {
   // A dimension may well have more columns than the lookup takes.
   resources_.warn = [](std::string_view /*message*/) {};
   const std::vector<Setting> settings = config.top["lookups"].items();
   std::vector<int> filled;
   for (const LookupConfig& lookup : config.lookups) {
-    Dimension dimension{.config = lookup, .where = settings[dimensions_.size()]};
+    Dimension dimension{
+        .config = lookup, .where = settings[dimensions_.size()], .link = links[dimensions_.size()]};
     for (const LookupColumn& column : lookup.join_on) {
       dimension.join_on.push_back(dimension.bind(column, table));
       const Type& type = dimension.schema.fields[dimension.join_on.back().index].type;
@@ -143,6 +156,7 @@ Lookups::Lookups(const PipelineConfig& config, const Schema& table, catalog::Cat
     }
     int last_id = 0;
     assign_fresh_ids(dimension.schema.fields, last_id);
+    if (lookup.stream) dimension.where.blame([&] { connect(dimension, config); });
     dimensions_.push_back(std::move(dimension));
   }
   refresh();
@@ -208,9 +222,80 @@ void Lookups::load_table(Dimension& dimension) {
   dimension.version = version;
 }
 
+void Lookups::connect(Dimension& dimension, const PipelineConfig& config) {
+  const StreamConfig& stream = *dimension.config.stream;
+  std::vector<Field>& fields = dimension.schema.fields;
+  std::vector<int> joined;
+  for (const Dimension::Pair& pair : dimension.join_on) joined.push_back(pair.index);
+  // A table's changes name their rows by its primary key, whatever the join is on.
+  std::vector<int> key;
+  if (stream.is_table) {
+    const Schema source = stream.describe(dimension.link);
+    for (const Field& field : fields) std::ignore = resolve(source, {field.name});
+    for (const int id : source.identifier_field_ids) {
+      const Field& field = *find_field(source, id);
+      key.push_back(find_name(fields, field.name).value_or(static_cast<int>(fields.size())));
+      if (key.back() < std::ssize(fields)) continue;
+      const Type type = field.type.id == TypeId::int32 ? primitive(TypeId::int64) : field.type;
+      fields.push_back({.id = highest_field_id(dimension.schema) + 1, .name = field.name, .type = type});
+    }
+  }
+  dimension.joins_on_live_key = key.empty() || std::ranges::is_permutation(key, joined);
+  if (dimension.joins_on_live_key) key = joined;
+  std::vector<int> key_ids;
+  for (const int index : key) key_ids.push_back(fields[index].id);
+  dimension.live.emplace(dimension.schema, key);
+  dimension.changes = stream.open(Shaper(config, dimension.schema, key_ids), {.watch = true}, dimension.link);
+}
+
+void Lookups::pull_changes(Dimension& dimension, std::int64_t deadline_ms) const {
+  const Link& link = dimension.link;
+  for (bool is_done = false; !is_done && steady_ms() < deadline_ms;) {
+    Pulled pulled = dimension.changes->pull(INT64_MAX);
+    is_done = pulled.caught_up;
+    dimension.live->add(std::move(pulled));
+    Dimension::check_size(dimension.live->memory_bytes(), resources_.memory_bytes / 4);
+    // The last checkpoint before a stop still gets its changes, if they can be had.
+    const bool is_long_wait = dimension.version.empty() || !link.health->is_up;
+    if (!is_done && is_long_wait && link.resources.should_stop()) throw Stopped();
+  }
+}
+
+void Lookups::load_stream(Dimension& dimension) const {
+  dimension.changes->mark_end();
+  pull_changes(dimension, INT64_MAX);
+  LiveRows& live = *dimension.live;
+  live.settle();
+  Dimension::check_size(live.memory_bytes(), resources_.memory_bytes / 4);
+  // Messages that lack a field read as nulls, which must not hide a misspelt name.
+  const bool is_first = std::exchange(dimension.version, "loaded").empty();
+  for (const Dimension::Pair& output : dimension.outputs) {
+    const arrow::Array& column = *live.columns()[output.index];
+    if (is_first && column.length() > 0 && column.null_count() == column.length()) {
+      dimension.link.resources.warn(cat("no row of ", dimension.config.stream->name, " has a value for ",
+                                        quote(dimension.schema.fields[output.index].name)));
+    }
+  }
+  if (!live.take_news() || dimension.joins_on_live_key) return;
+  data::BatchStream rows = [batch = arrow::RecordBatch::Make(
+                                data::to_arrow(dimension.schema), live.keys().size(),
+                                live.live_columns())]() mutable { return std::exchange(batch, nullptr); };
+  dimension.replace_rows(rows, resources_.memory_bytes / 4);
+}
+
 void Lookups::refresh() {
   for (Dimension& dimension : dimensions_) {
-    dimension.where.blame([&] { dimension.config.table ? load_table(dimension) : load_files(dimension); });
+    dimension.where.blame([&] {
+      if (dimension.changes) return load_stream(dimension);
+      dimension.config.table ? load_table(dimension) : load_files(dimension);
+    });
+  }
+}
+
+void Lookups::follow() {
+  constexpr std::int64_t moment_ms = 100;
+  for (Dimension& dimension : dimensions_) {
+    if (dimension.changes) dimension.where.blame([&] { pull_changes(dimension, steady_ms() + moment_ms); });
   }
 }
 
@@ -231,7 +316,9 @@ std::vector<Enrichment> Lookups::enrichments() const {
 
 std::int64_t Lookups::memory_bytes() const {
   std::int64_t bytes = 0;
-  for (const Dimension& dimension : dimensions_) bytes += dimension.memory_bytes;
+  for (const Dimension& dimension : dimensions_) {
+    bytes += dimension.memory_bytes + (dimension.live ? dimension.live->memory_bytes() : 0);
+  }
   return bytes;
 }
 

@@ -12,15 +12,19 @@ namespace calve::ingest {
 /// A lookup may join on a column that an earlier one fills. The configuration must outlive it.
 class Lookups {
  public:
-  /// Loads every dimension. Throws `bad_input` if one does not suit the table.
+  /// Loads every dimension. Throws `bad_input` if one does not suit the table, and `Stopped`. `links` has one
+  /// for each lookup.
   Lookups(const PipelineConfig& config, const Schema& table, catalog::CatalogPtr catalog,
-          storage::StoragePtr storage, Resources resources);
+          storage::StoragePtr storage, Resources resources, const std::vector<Link>& links);
   ~Lookups();
   Lookups(const Lookups&) = delete;
   Lookups& operator=(const Lookups&) = delete;
 
-  /// Loads again the dimensions that have changed. Not while an enrichment is being computed.
+  /// Brings every dimension up to date, waiting for a server that is down. Throws `Stopped`.
+  /// Neither this nor the next may run while an enrichment is being computed.
   void refresh();
+  /// Takes in the changes that have arrived from servers, for a moment.
+  void follow();
   /// None if there are no lookups. They refer to this object.
   [[nodiscard]] std::vector<Enrichment> enrichments() const;
   [[nodiscard]] std::int64_t memory_bytes() const;
@@ -29,6 +33,9 @@ class Lookups {
   struct Dimension;
   void load_files(Dimension& dimension);
   void load_table(Dimension& dimension);
+  static void connect(Dimension& dimension, const PipelineConfig& config);
+  void pull_changes(Dimension& dimension, std::int64_t deadline_ms) const;
+  void load_stream(Dimension& dimension) const;
 
   catalog::CatalogPtr catalog_;
   storage::StoragePtr storage_;

@@ -8,6 +8,7 @@
 #include "commit/stream_position.h"
 #include "ingest/pipeline/config.h"
 #include "ingest/pipeline/lookups.h"
+#include "ingest/service/status.h"
 
 namespace calve::ingest {
 
@@ -19,6 +20,8 @@ struct Session {
   storage::StoragePtr storage;
   commit::OpenTable& table;
   Lookups& lookups;
+  Status& status;
+  Link link;
   UpsertOptions upsert;
   Resources decoding;  ///< These two share the threads, and divide the memory.
   Resources writing;

@@ -5,10 +5,13 @@
 #include "ingest/pipeline/dead_letters.h"
 #include "ingest/pipeline/file_source.h"
 #include "ingest/pipeline/session.h"
+#include "ingest/pipeline/shaper.h"
 #include "model/properties.h"
 
 namespace calve::ingest {
 namespace {
+
+constexpr int max_schema_races = 10;
 
 void add_to(WriteResult& total, const WriteResult& part) {
   for (const auto count : {&WriteResult::rows_read, &WriteResult::rows_written, &WriteResult::rows_deleted,
@@ -49,7 +52,8 @@ class Stream {
   }
 
  private:
-  /// False if the branch was rolled back meanwhile, and the pipeline is to go on all the same.
+  /// False if the source is to be read again from the table's position: after a `SchemaRace`, or if the
+  /// branch was rolled back meanwhile and the pipeline is to go on all the same.
   bool run_until_rollback() {
     const commit::StoredPosition stored = session_.stored_position();
     if (stored.rolled_back && config_.on_rollback == OnRollback::fail) session_.refuse_rollback();
@@ -62,6 +66,8 @@ class Stream {
     try {
       consume(start);
       return true;
+    } catch (const Stopped&) {
+      return true;
     } catch (const Error& error) {
       if (error.code() == ErrorCode::commit_unknown) throw;
       // Another instance shows as a failed commit, or as files that vanish into its archive.
@@ -69,6 +75,9 @@ class Stream {
       if (now && now->latest && now->latest->epoch >= next_epoch_) {
         conflict("another instance of pipeline ", quote(config_.name), " has committed to ",
                  quote(session_.table.name()), ", so this one stops; nothing was lost or written twice");
+      }
+      if (dynamic_cast<const SchemaRace*>(&error) != nullptr && now && ++schema_races_ < max_schema_races) {
+        return false;
       }
       if (error.code() != ErrorCode::conflict || after_rollback_ || !now || !now->rolled_back) throw;
       return false;
@@ -96,7 +105,9 @@ class Stream {
     Resources writing = session_.writing;
     context.resources.should_stop = writing.should_stop = [&] { return finishing && stop_asked(); };
 
-    const std::unique_ptr<EventSource> source = open_file_source(context, start);
+    const std::unique_ptr<EventSource> source =
+        config_.stream ? config_.stream->open(Shaper(context), start, session_.link)
+                       : open_file_source(context, start);
     Upserter upserter(session_.table, session_.upsert, writing);
     CheckpointCutter cutter(*source, {.limits = config_.checkpoint,
                                       .budget_bytes = upserter.checkpoint_budget_bytes(),
@@ -104,9 +115,15 @@ class Stream {
                                       .commit_at_start = after_rollback_,
                                       .should_stop = stop_asked});
     last_end_ms_ = steady_ms();
-    while (std::optional<Gathered> gathered = cutter.next([&] { add_to(unreported_, upserter.idle()); })) {
+    const auto while_waiting = [&] {
+      add_to(unreported_, upserter.idle());
+      session_.lookups.follow();
+      publish(upserter);
+    };
+    publish(upserter);
+    while (std::optional<Gathered> gathered = cutter.next(while_waiting)) {
       if (!gathered->schema) gathered->schema = watch.current();
-      commit_checkpoint(upserter, *gathered, *source);
+      commit_checkpoint(upserter, *gathered, *source, watch);
       watch.note(session_.table);
     }
     // Records that were decoded ahead and never reached are rejected again after the restart.
@@ -119,18 +136,62 @@ class Stream {
     }
   }
 
-  void commit_checkpoint(Upserter& upserter, Gathered& gathered, EventSource& source) {
+  /// A change of the schema that the events need is part of their commit.
+  WriteResult apply(Upserter& upserter, Checkpoint checkpoint, SchemaWatch& watch,
+                    const std::shared_ptr<const Schema>& schema) {
+    if (!watch.needs_evolution(schema)) return upserter.apply(std::move(checkpoint));
+    checkpoint.evolve = [&](commit::OpenTable& table) { watch.evolve(table, schema); };
+    try {
+      const WriteResult result = upserter.apply(std::move(checkpoint));
+      watch.evolved(session_.table, schema);
+      schema_races_ = 0;
+      return result;
+    } catch (const Error& error) {
+      if (error.code() == ErrorCode::conflict) throw SchemaRace();
+      throw;
+    }
+  }
+
+  void publish(const Upserter& upserter) {
+    const MetadataPtr table = session_.table.view().metadata;
+    const Snapshot* head = table->head(config_.branch);
+    session_.status.update([&](Status::Figures& figures) {
+      figures.is_running = true;
+      figures.total = total_;
+      add_to(figures.total, unreported_);
+      figures.table_data_files = head != nullptr ? int_property(head->summary, "total-data-files", 0) : 0;
+      figures.table_delete_files = head != nullptr ? int_property(head->summary, "total-delete-files", 0) : 0;
+      figures.index_bytes = upserter.index_bytes();
+      figures.lookup_bytes = session_.lookups.memory_bytes();
+    });
+  }
+
+  void publish_checkpoint(std::int64_t commit_ms, std::int64_t first_event_ms) {
+    session_.status.update([&](Status::Figures& figures) {
+      ++figures.checkpoints;
+      figures.last_checkpoint_ms = now_ms();
+      if (first_event_ms > 0) figures.freshness_ms = std::max<std::int64_t>(now_ms() - first_event_ms, 0);
+      figures.commit_ms += commit_ms;
+      for (std::size_t i = 0; i < Status::commit_bounds_s.size(); ++i) {
+        if (static_cast<double>(commit_ms) <= 1000 * Status::commit_bounds_s.at(i))
+          ++figures.commits_within.at(i);
+      }
+    });
+  }
+
+  void commit_checkpoint(Upserter& upserter, Gathered& gathered, EventSource& source, SchemaWatch& watch) {
     const std::int64_t start_ms = steady_ms();
     // Before the position passes them.
     const std::int64_t rejected = dead_letters_ ? dead_letters_->flush() : 0;
     session_.lookups.refresh();
-    Checkpoint checkpoint{.schema = *gathered.schema, .events = std::move(gathered.events)};
+    Checkpoint checkpoint{
+        .schema = *gathered.schema, .events = std::move(gathered.events), .truncates = gathered.truncates};
     checkpoint.change.position = {
         .stream_id = config_.name, .epoch = next_epoch_, .state = gathered.position.state};
     checkpoint.change.exclusive = true;
     checkpoint.change.accept_rollback = after_rollback_;
     checkpoint.change.snapshot_properties[cursor_key(config_)] = gathered.position.cursor;
-    WriteResult result = upserter.apply(std::move(checkpoint));
+    WriteResult result = apply(upserter, std::move(checkpoint), watch, gathered.schema);
     CheckpointReport report{.epoch = next_epoch_++, .result = std::exchange(unreported_, {})};
     after_rollback_ = false;
     source.committed(gathered.position);
@@ -143,6 +204,8 @@ class Stream {
     const std::int64_t waited_for_decoding_ms = std::min(gathered.busy_ms, start_ms - last_end_ms_);
     last_end_ms_ = steady_ms();
     report.duration_ms = waited_for_decoding_ms + last_end_ms_ - start_ms;
+    publish_checkpoint(last_end_ms_ - start_ms, gathered.source_time_ms);
+    publish(upserter);
     if (session_.options.run.on_progress)
       session_.options.run.on_progress({.rows = total_.rows_read, .bytes = bytes_read_});
     if (session_.options.on_checkpoint) session_.options.on_checkpoint(report);
@@ -153,6 +216,7 @@ class Stream {
   std::optional<DeadLetters> dead_letters_;
   std::int64_t next_epoch_ = 0;
   bool after_rollback_ = false;
+  int schema_races_ = 0;  ///< In a row.
   WriteResult total_;
   WriteResult unreported_;  ///< Maintenance since the last checkpoint.
   std::int64_t bytes_read_ = 0;

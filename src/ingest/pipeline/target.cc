@@ -1,8 +1,14 @@
 #include "ingest/pipeline/target.h"
 
+#include <algorithm>
+
+#include "base/system.h"
+#include "base/text.h"
 #include "calve/units.h"
+#include "ingest/pipeline/evolution.h"
 #include "ingest/pipeline/file_listing.h"
 #include "input/events.h"
+#include "model/evolution.h"
 #include "model/properties.h"
 #include "table/alter.h"
 #include "table/create.h"
@@ -20,22 +26,61 @@ std::optional<std::int64_t> commit_interval_ms(const CheckpointLimits& limits) {
   return limits.idle_ms();
 }
 
-Schema infer_from_first_file(const PipelineConfig& config, const storage::StoragePtr& storage,
-                             const Resources& resources) {
+Schema infer_from_source(const PipelineConfig& config, const storage::StoragePtr& storage, const Link& link) {
   if (!config.top["columns"].members().empty() || !config.lookups.empty()) {
     bad_input("with 'columns' or 'lookups' it needs 'schema'");
   }
+  const int format_version = table::format_version_of(*config.create);
+  if (config.stream) return as_new_columns(config.stream->describe(link), format_version);
   const std::vector<SourceFile> files = list_source(*storage, config);
   if (files.empty()) bad_input("it has no 'schema', and the source has no file yet to take one from");
   return input::infer_event_schema(files.front().info, files.front().root(), config.source.read,
-                                   table::format_version_of(*config.create), storage, resources);
+                                   format_version, storage, link.resources);
+}
+
+std::vector<std::string> key_names(const Schema& schema) {
+  std::vector<std::string> names;
+  for (const int id : schema.identifier_field_ids) names.push_back(find_path(schema, id)->name());
+  return names;
+}
+
+commit::OpenTable create_target(PipelineConfig& config, const catalog::CatalogPtr& catalog,
+                                const storage::StoragePtr& storage, const Link& link) {
+  TableDefinition definition = *config.create;
+  // A user who sets an age does not expect a floor of snapshots beside it.
+  Properties defaults = streaming_properties(commit_interval_ms(config.checkpoint));
+  if (definition.properties.contains(max_age_key)) defaults.erase(cat(min_snapshots_key));
+  if (config.upsert.maintenance.expire) definition.properties.merge(defaults);
+  std::optional<Schema> inferred;
+  if (definition.schema.empty()) inferred = infer_from_source(config, storage, link);
+  if (config.takes_key_from_source()) {
+    config.implied_key = key_names(inferred ? *inferred : config.stream->describe(link));
+    for (const std::string& name : config.implied_key) definition.key.push_back(join_name({name}));
+  }
+  if (inferred) inferred->identifier_field_ids.clear();
+  return commit::OpenTable::create(catalog, config.table, table::define_table(definition, inferred));
+}
+
+/// Throws unless `now` gives the ids above `last_old_id` to the fields that have them in `promised`.
+void check_new_ids(const Schema& promised, int last_old_id, const Schema& now) {
+  for_each_field(promised, [&](const FieldPath& path) {
+    if (path.field().id <= last_old_id) return;
+    const std::optional<FieldPath> found = find_path(now, path.field().id);
+    if (!found || found->name() != path.name()) throw SchemaRace();
+  });
 }
 
 }  // namespace
 
-commit::OpenTable open_target(const PipelineConfig& config, const catalog::CatalogPtr& catalog,
-                              const storage::StoragePtr& storage, const Resources& resources) {
-  if (catalog->exists(config.table)) return commit::OpenTable::load(catalog, config.table);
+commit::OpenTable open_target(PipelineConfig& config, const catalog::CatalogPtr& catalog,
+                              const storage::StoragePtr& storage, const Link& link) {
+  if (catalog->exists(config.table)) {
+    commit::OpenTable table = commit::OpenTable::load(catalog, config.table);
+    if (!config.takes_key_from_source()) return table;
+    config.implied_key = key_names(table.view().metadata->schema());
+    if (config.implied_key.empty()) config.implied_key = key_names(config.stream->describe(link));
+    return table;
+  }
   if (!config.create) {
     try {
       return commit::OpenTable::load(catalog, config.table);
@@ -43,16 +88,7 @@ commit::OpenTable open_target(const PipelineConfig& config, const catalog::Catal
       throw_error(error.code(), cat(error.what(), " (with a 'create' section the pipeline would make it)"));
     }
   }
-  return config.top["create"].blame([&] {
-    TableDefinition definition = *config.create;
-    // A user who sets an age does not expect a floor of snapshots beside it.
-    Properties defaults = streaming_properties(commit_interval_ms(config.checkpoint));
-    if (definition.properties.contains(max_age_key)) defaults.erase(cat(min_snapshots_key));
-    if (config.upsert.maintenance.expire) definition.properties.merge(defaults);
-    std::optional<Schema> inferred;
-    if (definition.schema.empty()) inferred = infer_from_first_file(config, storage, resources);
-    return commit::OpenTable::create(catalog, config.table, table::define_table(definition, inferred));
-  });
+  return config.top["create"].blame([&] { return create_target(config, catalog, storage, link); });
 }
 
 std::string describe_retention(const TableMetadata& table) {
@@ -95,9 +131,19 @@ std::shared_ptr<const Schema> SchemaWatch::current() {
       loaded->metadata->last_updated_ms >= known_.metadata->last_updated_ms) {
     known_ = std::move(*loaded);
   }
-  if (!schema_ || *schema_ != known_.metadata->schema()) {
-    schema_ = std::make_shared<const Schema>(known_.metadata->schema());
+  MetadataPtr table = known_.metadata;
+  std::erase_if(steps_, [&](const std::shared_ptr<const Schema>& step) {
+    const std::vector<Update> updates = merge_schema_updates(*table, *step);
+    if (!updates.empty()) table = std::make_shared<const TableMetadata>(apply(*table, updates, now_ms()));
+    return updates.empty();
+  });
+  if (schema_ && schema_->fields == table->schema().fields) return schema_;
+  if (!evolutions_.empty() && evolutions_.back().result == schema_) {
+    check_new_ids(*schema_, evolutions_.back().last_old_id, table->schema());
   }
+  schema_ = std::make_shared<const Schema>(table->schema());
+  std::erase_if(evolutions_, [](const Evolution& old) { return old.result.use_count() == 1; });
+  if (!steps_.empty()) evolutions_.push_back({schema_, steps_, known_.metadata->last_column_id});
   return schema_;
 }
 
@@ -106,10 +152,29 @@ int SchemaWatch::format_version() {
   return known_.metadata->format_version;
 }
 
-void SchemaWatch::add_fields(const Schema& incoming) {
-  commit::OpenTable table = commit::OpenTable::load(catalog_, name_);
-  table::merge_schema(table, incoming);
+void SchemaWatch::plan_evolution(const Schema& incoming) {
+  const std::scoped_lock lock(mutex_);
+  steps_.push_back(std::make_shared<const Schema>(incoming));
+}
+
+bool SchemaWatch::needs_evolution(const std::shared_ptr<const Schema>& schema) {
+  const std::scoped_lock lock(mutex_);
+  return std::ranges::contains(evolutions_, schema, &Evolution::result);
+}
+
+void SchemaWatch::evolve(commit::OpenTable& table, const std::shared_ptr<const Schema>& schema) {
+  const std::scoped_lock lock(mutex_);
+  const Evolution& evolution = *std::ranges::find(evolutions_, schema, &Evolution::result);
+  for (const std::shared_ptr<const Schema>& step : evolution.steps) table::merge_schema(table, *step);
+  check_new_ids(*schema, evolution.last_old_id, table.view().metadata->schema());
+}
+
+void SchemaWatch::evolved(const commit::OpenTable& table, const std::shared_ptr<const Schema>& schema) {
   note(table);
+  const std::scoped_lock lock(mutex_);
+  const auto done = std::ranges::find(evolutions_, schema, &Evolution::result);
+  std::erase_if(steps_, [&](const auto& step) { return std::ranges::contains(done->steps, step); });
+  evolutions_.erase(done);
 }
 
 }  // namespace calve::ingest

@@ -80,7 +80,27 @@ DeclaredField parse_field(simdjson::dom::element json, int depth) {
   return field;
 }
 
+std::vector<Field> to_fields(const std::vector<DeclaredField>& declared) {
+  std::vector<Field> fields;
+  for (const DeclaredField& field : declared) {
+    Type type = field.type;
+    if (std::vector<Field> members = to_fields(field.children); !members.empty()) {
+      const bool is_list = field.children.size() == 1 && members[0].name == "element";
+      type = is_list ? list_type(members[0].type) : struct_type(std::move(members));
+    }
+    if (type.id != TypeId::unknown) fields.push_back({.name = field.name, .type = std::move(type)});
+  }
+  return fields;
+}
+
 }  // namespace
+
+Schema to_schema(const std::vector<DeclaredField>& declared) {
+  Schema schema{.fields = to_fields(declared)};
+  int last_id = 0;
+  assign_fresh_ids(schema.fields, last_id);
+  return schema;
+}
 
 std::vector<DeclaredField> parse_connect_schema(std::string_view json) {
   try {

@@ -19,4 +19,7 @@ struct DeclaredField {
 /// The columns of the changed row. Throws `BadValue`.
 [[nodiscard]] std::vector<DeclaredField> parse_connect_schema(std::string_view json);
 
+/// Those whose types the schema tells, with fresh ids.
+[[nodiscard]] Schema to_schema(const std::vector<DeclaredField>& declared);
+
 }  // namespace calve::input

@@ -44,26 +44,23 @@ void declare_types(Shape& parent, const std::vector<DeclaredField>& declared) {
 
 class ChangeReader::State {
  public:
-  State(RowBuilder& rows, JsonReader& reader)
+  State(RowBuilder& rows, JsonReader& reader, bool is_encoded)
       : rows_(rows),
         reader_(reader),
         has_placeholders_(::memmem(rows.block().text.data(), rows.block().text.size(), placeholder.data(),
                                    placeholder.size()) != nullptr) {
-    set_wire_types(rows_.root(), nullptr);
+    if (is_encoded) set_wire_types(rows_.root(), nullptr);
   }
 
-  void put_change(std::string_view record) {
+  Outcome put_change(std::string_view record) {
     const Envelope event = envelopes_.open(record);
     // A message is something that the database logged beside its rows.
-    if (event.is_tombstone || event.op == "m") return;
+    if (event.is_tombstone || event.op == "m") return Outcome::nothing;
+    if (event.op == "t") return Outcome::truncation;
     if (!is_same(event.schema, schema_)) use_schema(event.schema);
-    if (event.op == "d") return put_delete(event.before);
-    if (event.op == "t") {
-      // Dead letters are no place for it: the table would keep rows that the source has lost.
-      refuse_record(rows_.target().name, rows_.block().line_of(record.data()),
-                    {"",
-                     "the source table was truncated, which a pipeline cannot apply; take the events up to "
-                     "this one out of the file, and empty the table with calve delete --where true"});
+    if (event.op == "d") {
+      put_delete(event.before);
+      return Outcome::remove;
     }
     if (event.op != "c" && event.op != "u" && event.op != "r") {
       throw BadValue{
@@ -79,6 +76,7 @@ class ChangeReader::State {
                      "REPLICA IDENTITY to FULL"};
     }
     put_upsert(event.op == "u" && !rows_.target().key_field_ids.empty() ? event.before : "", event.after);
+    return Outcome::upsert;
   }
 
  private:
@@ -128,11 +126,11 @@ class ChangeReader::State {
   bool has_placeholders_;
 };
 
-ChangeReader::ChangeReader(RowBuilder& rows, JsonReader& reader)
-    : state_(std::make_unique<State>(rows, reader)) {}
+ChangeReader::ChangeReader(RowBuilder& rows, JsonReader& reader, bool is_encoded)
+    : state_(std::make_unique<State>(rows, reader, is_encoded)) {}
 ChangeReader::~ChangeReader() = default;
 
-void ChangeReader::put_change(std::string_view record) { state_->put_change(record); }
+ChangeReader::Outcome ChangeReader::put_change(std::string_view record) { return state_->put_change(record); }
 
 struct ChangeDescriber::State {
   JsonDescriber& describer;

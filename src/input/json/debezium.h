@@ -1,6 +1,7 @@
 // Debezium's change events, with or without Kafka Connect's schema around them.
 #pragma once
 
+#include <cstdint>
 #include <memory>
 #include <string_view>
 
@@ -10,12 +11,15 @@ namespace calve::input {
 
 class ChangeReader {
  public:
-  ChangeReader(RowBuilder& rows, JsonReader& reader);
+  enum class Outcome : std::uint8_t { nothing, upsert, remove, truncation };
+
+  /// Without `is_encoded`, an event that has no schema spells its values as plain JSON does.
+  ChangeReader(RowBuilder& rows, JsonReader& reader, bool is_encoded = true);
   ~ChangeReader();
 
-  /// Keeps no event for a tombstone, two for an update that changes the key, and otherwise one.
-  /// Throws `BadValue`.
-  void put_change(std::string_view record);
+  /// Keeps no event for a tombstone or a truncation, two for an update that changes the key, and otherwise
+  /// one. Throws `BadValue`.
+  Outcome put_change(std::string_view record);
 
  private:
   class State;

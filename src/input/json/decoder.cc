@@ -28,7 +28,7 @@ class BlockDecoder {
       if (record.empty()) break;
       try {
         if (changes_) {
-          changes_->put_change(record);
+          if (changes_->put_change(record) == ChangeReader::Outcome::truncation) refuse_truncation(record);
         } else {
           if (end == nullptr) reader_.put_record(row, record);
           rows_.keep_upsert();
@@ -41,6 +41,14 @@ class BlockDecoder {
   }
 
  private:
+  /// Dead letters are no place for it: the table would keep rows that the source has lost.
+  [[noreturn]] void refuse_truncation(std::string_view record) {
+    refuse_record(rows_.target().name, rows_.block().line_of(record.data()),
+                  {"",
+                   "the source table was truncated, which a pipeline cannot apply; take the events up to "
+                   "this one out of the file, and empty the table with calve delete --where true"});
+  }
+
   JsonFraming framing_;
   RowBuilder rows_;
   JsonReader reader_;

@@ -44,6 +44,7 @@ void RowBuilder::require(const std::vector<ColumnBuilder*>& keys) const {
 }
 
 void RowBuilder::keep_remove() {
+  if (before_keeping) before_keeping(rows_);
   for (ColumnBuilder* key : keys_) {
     if (key->is_absent(rows_)) key->fill(rows_);
   }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -33,6 +34,7 @@ class RowBuilder {
 
   /// Keeps the next row, or throws `BadValue` if it lacks what an upsert must have.
   void keep_upsert() {
+    if (before_keeping) before_keeping(rows_);
     root_.complete(rows_);
     if (!optional_keys_.empty()) require(optional_keys_);
     ++rows_;
@@ -53,6 +55,9 @@ class RowBuilder {
 
   /// Null if there are no rows.
   [[nodiscard]] data::Batch finish();
+
+  /// Optional. Sets the columns of a row that come from outside its record.
+  std::function<void(std::int64_t row)> before_keeping;
 
  private:
   void require(const std::vector<ColumnBuilder*>& keys) const;

@@ -65,6 +65,9 @@ class Chooser {
   /// Values that do not suit the type at all are left for reading to refuse, with their line.
   [[nodiscard]] Type adapt(const Shape& shape, const Type& known, const std::string& name) const {
     if (known.id == TypeId::unknown) return choose(shape, name);
+    if (shape.declared) {
+      return can_widen(known, *shape.declared, inference_.format_version) ? *shape.declared : known;
+    }
     if (known.id == TypeId::structure) return struct_type(fields(shape, known.fields, name + "."));
     if (known.id == TypeId::list && !shape.element.empty()) {
       return list_type(adapt(shape.element[0], known.fields[0].type, name + ".element"));

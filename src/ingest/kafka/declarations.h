@@ -1,0 +1,44 @@
+// Following the schemas that messages come with: a writer's in the registry, or Debezium's own.
+#pragma once
+
+#include <map>
+#include <set>
+#include <span>
+#include <string>
+
+#include "ingest/kafka/position.h"
+#include "ingest/pipeline/shaper.h"
+#include "input/json/envelope.h"
+#include "input/kafka/decoder.h"
+
+namespace calve::ingest {
+
+/// `topic 'orders', partition 3, offset 17`
+[[nodiscard]] std::string describe_place(const input::kafka::Messages& all,
+                                         const input::kafka::Message& message);
+
+/// Debezium's schemas follow each other within a partition. Avro's writers overlap, so there a change is
+/// what a schema with a higher id does to the record of its name in the topic.
+class DeclarationWatch {
+ public:
+  explicit DeclarationWatch(Declarations known) : known_(std::move(known)) {}
+
+  /// Has the shaper follow the first message's schema if that is new, and counts the messages before the
+  /// next new one. So what is known here never runs ahead of the offsets.
+  [[nodiscard]] std::size_t follow(const input::kafka::Messages& all,
+                                   std::span<const input::kafka::Message> messages,
+                                   const input::kafka::Format& format, Shaper& shaper);
+  [[nodiscard]] const Declarations& known() const { return known_; }
+
+ private:
+  void follow_writer(const std::string& where, const std::string& topic, std::int64_t id,
+                     input::kafka::Registry& registry, Shaper& shaper);
+  void follow_envelope(const std::string& where, const std::string& line, std::string_view schema,
+                       Shaper& shaper);
+
+  Declarations known_;
+  std::map<std::string, std::set<std::int64_t>> writers_;  ///< Those followed, for each topic.
+  std::map<std::string, std::string> envelopes_;           ///< The last, for each partition.
+};
+
+}  // namespace calve::ingest

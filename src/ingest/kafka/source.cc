@@ -1,0 +1,290 @@
+#include "ingest/kafka/source.h"
+
+#include <arrow/record_batch.h>
+
+#include <algorithm>
+#include <set>
+
+#include "base/system.h"
+#include "base/text.h"
+#include "calve/units.h"
+#include "ingest/kafka/declarations.h"
+#include "ingest/kafka/topic_reader.h"
+#include "ingest/pipeline/stream_state.h"
+
+namespace calve::ingest {
+namespace {
+
+namespace kafka = input::kafka;
+using kafka::Decoded;
+using kafka::Message;
+using MessageSpan = std::span<const Message>;
+
+constexpr std::size_t least_piece_messages = 4096;
+
+kafka::Format make_format(const KafkaConfig& config) {
+  return {.is_debezium = config.is_debezium,
+          .registry = config.registry ? std::make_shared<kafka::Registry>(*config.registry) : nullptr,
+          .spelling = input::make_spelling(config.read)};
+}
+
+KafkaPosition starting_position(const SourceStart& start) {
+  const std::string state = start.rewind_to.value_or(start.state.value_or(""));
+  return state.empty() && (start.rewind_to || !start.state) ? KafkaPosition{} : decode_kafka_position(state);
+}
+
+/// Takes out the fields that were always null, whose type is yet to be seen, and lists their names.
+void remove_untyped(std::vector<Field>& fields, const std::string& prefix, std::set<std::string>& names) {
+  std::erase_if(fields, [&](Field& field) {
+    const std::string name = prefix + field.name;
+    if (field.type.id == TypeId::structure) remove_untyped(field.type.fields, name + '.', names);
+    if (field.type.id == TypeId::structure && field.type.fields.empty()) field.type = {};
+    if (field.type.id == TypeId::unknown) names.insert(name);
+    return field.type.id == TypeId::unknown;
+  });
+}
+
+class KafkaSource final : public EventSource {
+ public:
+  KafkaSource(KafkaConfig config, Shaper shaper, KafkaPosition position, bool watch, const Link& link)
+      : config_(std::move(config)),
+        shaper_(std::move(shaper)),
+        resources_(link.resources),
+        watch_(watch),
+        format_(make_format(config_)),
+        backoff_(config_.name, link),
+        declarations_(std::move(position.declarations)),
+        reader_(config_, std::move(position.offsets), link, shaper_.reads(kafka::metadata_name)) {
+    shaper_.learn({.fields = {kafka::metadata_field()}});
+  }
+
+  Pulled pull(std::int64_t max_events) override {
+    if (!watch_ && reader_.has_reached_mark()) return {.idle = true, .caught_up = true};
+    if (backoff_.wait()) return {.idle = watch_};
+    try {
+      Pulled pulled = read(max_events);
+      backoff_.succeeded();
+      return pulled;
+    } catch (const input::SourceDown& cause) {
+      backoff_.failed(cause);
+      return {.idle = watch_};
+    }
+  }
+
+  SourcePosition position() override {
+    if (std::exchange(has_unchecked_events_, false)) reader_.check_identity();
+    has_news_ = false;
+    reported_ms_ = steady_ms();
+    return {.state = encode_kafka_position(reader_.offsets(), declarations_.known()),
+            .cursor = encode_kafka_position(reader_.offsets(), {})};
+  }
+
+  bool has_news() override { return has_news_; }
+  void committed(const SourcePosition& position) override {
+    reader_.tell_group(decode_kafka_position(position.cursor).offsets);
+  }
+  void mark_end() override { reader_.mark_end(); }
+
+ private:
+  Pulled read(std::int64_t max_events) {
+    MessageSpan messages = reader_.peek();
+    messages = messages.first(std::min<std::size_t>(messages.size(), max_events));
+    Pulled pulled;
+    if (reader_.take_choice()) {
+      messages = {};
+      pulled.ends_checkpoint = true;
+    } else if (!std::ranges::all_of(messages, &Message::is_gap)) {
+      if (!decode(messages, pulled)) return {.schema = announced_ = shaper_.schema()};
+      has_unchecked_events_ = true;
+    }
+    if (!messages.empty() && pulled.bytes_read == 0) {
+      const std::string before = encode_kafka_position(reader_.offsets(), {});
+      reader_.advance(messages.size());
+      has_news_ |= before != encode_kafka_position(reader_.offsets(), {});
+    } else {
+      reader_.advance(messages.size());
+    }
+    // Retention may take the markers that end transactions too, which must not then seem a loss.
+    pulled.ends_checkpoint |=
+        has_news_ && pulled.bytes_read == 0 && steady_ms() - reported_ms_ > quiet_commit_ms;
+    pulled.caught_up = reader_.has_reached_mark();
+    pulled.idle = watch_ && reader_.is_drained();
+    return pulled;
+  }
+
+  /// Shortens `messages` to those that it has dealt with. False if the table's schema must be announced
+  /// first.
+  bool decode(MessageSpan& messages, Pulled& pulled) {
+    shaper_.refresh(schema_patience_ms);
+    messages = messages.first(declarations_.follow(reader_.messages(), messages, format_, shaper_));
+    if (announced_ != shaper_.schema()) return false;
+    std::vector<Decoded> pieces = decode_pieces(messages, {});
+    // Finding new fields takes a pass over the messages, so it is made only after one has been refused.
+    if (std::ranges::any_of(pieces, [](const Decoded& piece) { return !piece.rejected.empty(); })) {
+      const std::set<std::string> untyped = adapt_to(messages);
+      if (announced_ != shaper_.schema()) return false;
+      pieces = decode_pieces(messages, untyped);
+    }
+    const auto truncated = std::ranges::find_if(pieces, &Decoded::truncation);
+    if (truncated != pieces.end()) {
+      pulled.truncates = truncated->truncation == messages.data();
+      messages = {messages.data(), truncated->truncation + (pulled.truncates ? 1 : 0)};
+      pieces.erase(truncated + 1, pieces.end());
+      if (pulled.truncates) check_truncation(messages.front());
+    }
+    for (Decoded& piece : pieces) {
+      for (const Decoded::Rejected& rejected : piece.rejected) reject(rejected);
+      for (data::Batch& events : piece.batches) {
+        pulled.bytes_held += data::retained_bytes(*events);
+        pulled.events.push_back(std::move(events));
+      }
+    }
+    pulled.schema = announced_;
+    for (const Message& message : messages) {
+      pulled.bytes_read += std::max<std::int64_t>(message.value.size, 1);
+      if (pulled.source_time_ms <= 0) pulled.source_time_ms = message.time_ms;
+    }
+    return true;
+  }
+
+  Schema sample(MessageSpan messages, const std::vector<Field>& known = {}) {
+    return {.fields =
+                kafka::describe(reader_.messages(), messages, format_, known, shaper_.format_version())};
+  }
+
+  const ColumnPlan& plan(MessageSpan messages) {
+    return shaper_.plan([&] {
+      Schema records = sample(messages);
+      std::set<std::string> untyped;
+      remove_untyped(records.fields, "", untyped);
+      return records;
+    });
+  }
+
+  /// Returns the fields that are left out for now, with nothing lost, because they have had no value.
+  std::set<std::string> adapt_to(MessageSpan messages) {
+    shaper_.refresh();
+    shaper_.learn({});
+    std::set<std::string> untyped;
+    if (shaper_.evolution() != SchemaEvolution::add || format_.registry) return untyped;
+    Schema records = sample(messages, source_fields(plan(messages)).fields);
+    remove_untyped(records.fields, "", untyped);
+    shaper_.evolve(records);
+    return untyped;
+  }
+
+  input::TargetPtr make_target(const ColumnPlan& columns, const std::set<std::string>& untyped,
+                               kafka::MetadataPaths& metadata) const {
+    input::Target target{.name = config_.name,
+                         .schema = columns.decode.schema,
+                         .is_events = true,
+                         .key_field_ids = columns.decode.key_field_ids,
+                         .warn = resources_.warn};
+    for (const auto& [id, path] : columns.decode.paths) {
+      const bool is_metadata = equals_ignoring_case(path.front(), kafka::metadata_name);
+      if (is_metadata) kafka::check_metadata_path(path, find_field(target.schema, id)->type);
+      (is_metadata ? metadata : target.paths)[id] = path;
+    }
+    if (shaper_.evolution() == SchemaEvolution::ignore) {
+      target.on_unknown = [this](const std::string& name) { shaper_.ignore(name); };
+    } else if (!untyped.empty()) {
+      target.on_unknown = [&untyped](const std::string& name) {
+        if (!untyped.contains(name))
+          throw input::BadValue{name, "the table has no such column, and cannot get one"};
+      };
+    }
+    return std::make_shared<const input::Target>(std::move(target));
+  }
+
+  /// On every core. The batches are events in the table's columns.
+  std::vector<Decoded> decode_pieces(MessageSpan messages, const std::set<std::string>& untyped) {
+    const ColumnPlan& columns = plan(messages);
+    kafka::MetadataPaths metadata;
+    const input::TargetPtr target = make_target(columns, untyped, metadata);
+    std::vector<Decoded> pieces(
+        std::clamp<std::size_t>(messages.size() / least_piece_messages, 1, resources_.pool->threads()));
+    resources_.pool->parallel_for(pieces.size(), [&](std::size_t index) {
+      const MessageSpan own(messages.data() + (messages.size() * index / pieces.size()),
+                            messages.data() + (messages.size() * (index + 1) / pieces.size()));
+      Decoded& piece = pieces[index] = kafka::decode(reader_.messages(), own, format_, target, metadata);
+      std::int64_t first_row = 0;
+      for (data::Batch& batch : piece.batches) {
+        const std::int64_t rows = batch->num_rows();
+        batch = to_good_events(columns, batch,
+                               [&](std::int64_t row, const std::string& /*text*/, std::string_view cause) {
+                                 piece.rejected.push_back({piece.origins[first_row + row], {"", cat(cause)}});
+                               });
+        first_row += rows;
+      }
+      std::erase(piece.batches, nullptr);
+    });
+    return pieces;
+  }
+
+  void reject(const Decoded::Rejected& rejected) const {
+    const kafka::Messages& all = reader_.messages();
+    const Message& message = *rejected.message;
+    const input::BadValue& error = rejected.error;
+    const std::string cause =
+        error.column.empty() ? error.cause : cat("column ", quote(error.column), ": ", error.cause);
+    if (!shaper_.has_dead_letters()) throw SourceHalted(cat(describe_place(all, message), ": ", cause));
+    const kafka::Place& place = all.places[message.place];
+    shaper_.add_dead_letter({.file = cat("kafka:", place.topic, '/', place.partition),
+                             .line = message.offset,
+                             .cause = cause,
+                             .text = cat(all.value(message).value_or(all.key(message).value_or("")))});
+  }
+
+  void check_truncation(const Message& message) const {
+    if (reader_.messages().places.size() == 1) return;
+    throw SourceHalted(
+        cat(describe_place(reader_.messages(), message),
+            ": the source table was truncated, and with several partitions nothing tells which events "
+            "came before that; empty the table with calve delete --where true, and give the pipeline a "
+            "new 'name' and a 'start' just after ",
+            format_time_ms(message.time_ms)));
+  }
+
+  const KafkaConfig config_;
+  Shaper shaper_;
+  const Resources resources_;
+  const bool watch_;
+  const kafka::Format format_;
+  Backoff backoff_;
+  DeclarationWatch declarations_;
+  TopicReader reader_;
+  std::shared_ptr<const Schema> announced_;
+  bool has_unchecked_events_ = false;
+  bool has_news_ = false;  ///< Offsets have moved with no events.
+  std::int64_t reported_ms_ = steady_ms();
+};
+
+}  // namespace
+
+std::unique_ptr<EventSource> open_kafka_source(const KafkaConfig& config, Shaper shaper,
+                                               const SourceStart& start, const Link& link) {
+  return std::make_unique<KafkaSource>(config, std::move(shaper), starting_position(start), start.watch,
+                                       link);
+}
+
+Schema describe_topics(KafkaConfig config, const Link& link) {
+  config.tells_group = false;
+  config.start = kafka::Cluster::earliest;
+  const kafka::Format format = make_format(config);
+  TopicReader reader(config, {}, link, false);
+  Backoff backoff(config.name, link);
+  while (true) {
+    Schema records = backoff.persist([&] {
+      const MessageSpan messages = reader.peek();
+      Schema found{.fields =
+                       kafka::describe(reader.messages(), messages, format, {}, default_format_version)};
+      reader.advance(messages.size());
+      return found;
+    });
+    if (!records.fields.empty()) return records;
+    if (reader.has_reached_mark())
+      bad_input("it has no 'schema', and the source has no message yet to take one from");
+  }
+}
+
+}  // namespace calve::ingest

@@ -1,0 +1,85 @@
+// The messages of some topics, from known offsets on, with none skipped.
+#pragma once
+
+#include <cstdint>
+#include <mutex>
+#include <optional>
+#include <set>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "ingest/kafka/config.h"
+#include "ingest/kafka/position.h"
+
+namespace calve::ingest {
+
+/// `tell_group` may be called on one thread while another calls the rest.
+class TopicReader {
+ public:
+  TopicReader(const KafkaConfig& config, KafkaOffsets offsets, Link link, bool wants_headers);
+  /// Waits a little for the consumer group to have the last offsets.
+  ~TopicReader();
+  TopicReader(const TopicReader&) = delete;
+  TopicReader& operator=(const TopicReader&) = delete;
+
+  /// The messages that are next, which stay so until `advance`. It connects whenever it has to. Throws
+  /// `SourceDown`, and `SourceHalted` if messages are lost.
+  [[nodiscard]] std::span<const input::kafka::Message> peek();
+  /// What they point into.
+  [[nodiscard]] const input::kafka::Messages& messages() const { return messages_; }
+  void advance(std::size_t count);
+  /// Whether all that has arrived has been passed.
+  [[nodiscard]] bool is_drained() const { return !was_full_ && next_ == messages_.list.size(); }
+
+  [[nodiscard]] const KafkaOffsets& offsets() const { return offsets_; }
+  /// Whether offsets have been chosen that a restart would choose otherwise.
+  [[nodiscard]] bool take_choice() { return std::exchange(has_chosen_, false); }
+  /// Throws `bad_input` if a topic was recreated since the last look, so that its messages may be among those
+  /// that were passed. It does not insist on an answer.
+  void check_identity();
+
+  /// The first mark is set by connecting.
+  void mark_end() { mark_.reset(); }
+  [[nodiscard]] bool has_reached_mark() const;
+
+  /// For lag monitors: the table holds these.
+  void tell_group(const KafkaOffsets& offsets);
+
+ private:
+  void disconnect();
+  void survey();
+  /// Whether the partitions to read have changed.
+  bool adopt(const std::string& name, const input::kafka::Topic& topic);
+  void check_offsets(const std::vector<std::int64_t>& ends);
+  void report_loss(const std::string& loss);
+  void serve_group(int wait_ms);
+  void report_lag() const;
+  [[nodiscard]] std::vector<input::kafka::Place> places_of(const KafkaOffsets& offsets) const;
+
+  const KafkaConfig& config_;
+  const Link link_;
+  const bool wants_headers_;
+  input::kafka::ClientOptions client_;
+  KafkaOffsets offsets_;
+  std::set<std::string> awaited_;  ///< Topics that did not exist when the pipeline started.
+  bool has_chosen_ = false;
+
+  std::optional<input::kafka::Cluster> cluster_;
+  std::optional<input::kafka::Consumer> consumer_;
+  std::int64_t surveyed_ms_ = 0;
+  std::vector<std::int64_t*> next_of_place_;  ///< In `offsets_`, for each of the consumer's partitions.
+  std::vector<std::int64_t> ends_;            ///< Likewise.
+  std::optional<std::vector<input::kafka::Place>> mark_;
+
+  input::kafka::Messages messages_;
+  std::size_t next_ = 0;
+  bool was_full_ = false;
+
+  std::mutex group_mutex_;
+  std::vector<input::kafka::Place> group_offsets_;
+  bool group_is_behind_ = false;
+  std::int64_t group_retry_ms_ = 0;
+};
+
+}  // namespace calve::ingest

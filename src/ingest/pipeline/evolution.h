@@ -1,0 +1,32 @@
+// What the fields of a source mean for the table's schema.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "ingest/pipeline/columns.h"
+
+namespace calve::ingest {
+
+/// With fresh ids, in types that the format version has. All but the key's fields are optional, since the
+/// source may come to allow nulls.
+[[nodiscard]] Schema as_new_columns(Schema records, int format_version);
+
+/// The next two are for `SchemaWatch::plan_evolution`. The records' fields that no column or expression
+/// takes, and the table's own types for those that it has: it only ever adds.
+[[nodiscard]] Schema new_fields(const ColumnPlan& plan, Schema records);
+/// The columns that are read as they are, with the records' types.
+[[nodiscard]] Schema wider_fields(const ColumnPlan& plan, const Schema& records);
+
+struct SourceChange {
+  std::vector<std::string> path;
+  Type column;  ///< The type that it is read as.
+  Type before;
+  std::optional<Type> now;  ///< Empty: it is gone.
+};
+
+/// The fields that the plan reads, and that have vanished or changed their type.
+[[nodiscard]] std::vector<SourceChange> find_changes(const ColumnPlan& plan, const Schema& before,
+                                                     const Schema& now);
+
+}  // namespace calve::ingest

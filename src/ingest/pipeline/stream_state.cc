@@ -1,0 +1,25 @@
+#include "ingest/pipeline/stream_state.h"
+
+#include "base/error.h"
+
+namespace calve::ingest {
+
+std::string write_state(std::string_view kind, std::string_view json) { return cat(kind, ":1:", json); }
+
+void read_state(std::string_view state, std::string_view kind,
+                const std::function<void(const codec::Json&)>& read) {
+  if (!state.starts_with(cat(kind, ':'))) {
+    bad_input(
+        "the table holds this pipeline's position in another type of source; give the pipeline a new 'name'");
+  }
+  const std::string prefix = write_state(kind, "");
+  if (!state.starts_with(prefix))
+    bad_input("a later version of Calve wrote this pipeline's position; upgrade");
+  try {
+    read(codec::JsonDocument(state.substr(prefix.size())).root());
+  } catch (const Error& error) {
+    bad_input("the pipeline's position is damaged: ", error.what());
+  }
+}
+
+}  // namespace calve::ingest

@@ -1,0 +1,51 @@
+// What the users of librdkafka share. Only .cc files include it.
+#pragma once
+
+#include <librdkafka/rdkafka.h>
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "input/kafka/client.h"
+
+namespace calve::input::kafka {
+
+template <auto Destroy>
+struct Destroyer {
+  void operator()(auto* object) const { Destroy(object); }
+};
+template <typename T, auto Destroy>
+using Owned = std::unique_ptr<T, Destroyer<Destroy>>;
+using Queue = Owned<rd_kafka_queue_t, rd_kafka_queue_destroy>;
+using PartitionList = Owned<rd_kafka_topic_partition_list_t, rd_kafka_topic_partition_list_destroy>;
+
+[[nodiscard]] PartitionList to_list(const std::vector<Place>& places);
+
+/// A client. Its queues and messages must go before it does.
+class Handle {
+ public:
+  explicit Handle(const ClientOptions& options);
+  ~Handle();
+  Handle(const Handle&) = delete;
+  Handle& operator=(const Handle&) = delete;
+
+  [[nodiscard]] rd_kafka_t* get() const { return client_; }
+  [[nodiscard]] bool reads_committed() const { return reads_committed_; }
+  /// Throws if the client has lost all brokers, or they refuse it.
+  void check();
+  /// Throws `SourceDown` with what has last gone wrong, or else with `otherwise`.
+  [[noreturn]] void give_up(std::string_view otherwise) const;
+
+ private:
+  static void on_error(rd_kafka_t* client, int code, const char* reason, void* handle);
+
+  rd_kafka_t* client_ = nullptr;
+  bool has_connected_;
+  bool reads_committed_ = true;
+  bool is_cut_off_ = false;
+  bool is_refused_ = false;
+  std::string last_error_;
+};
+
+}  // namespace calve::input::kafka
