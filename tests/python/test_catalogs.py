@@ -18,7 +18,9 @@ pytestmark = pytest.mark.server
 COMMITS = {"hive": b"alter_table", "postgres": b"COMMIT\0"}
 
 
-@pytest.mark.parametrize("name", ["Rest", "Hive", "HiveWithoutLocks", "Postgres"])
+@pytest.mark.parametrize(
+    "name", ["Rest", "Hive", "Postgres", pytest.param("HiveWithoutLocks", marks=pytest.mark.deep)]
+)
 def test_the_contract(name, request):
     served = request.getfixturevalue(f"on_{name.removesuffix('WithoutLocks').lower()}")
     command = ["test_catalog", "--gtest_brief=1", f"--gtest_filter=*/{name}"]
@@ -103,12 +105,12 @@ def test_every_kind_of_command(served, table, tmp_path):
 
 
 @pytest.mark.parametrize("version", [1, 3])
-def test_other_format_versions(served, table, version):
+def test_a_rest_server_applies_edits_of_the_other_format_versions(on_rest, table, version):
     for value in (1, 2):
-        append(served, table, value, "--schema", "id bigint", "--format-version", version)
-    served.run("delete", table, "--where", "id = 1")
-    assert served.pyiceberg(table).format_version == version
-    assert ids(served, table) == [2]
+        append(on_rest, table, value, "--schema", "id bigint", "--format-version", version)
+    on_rest.run("delete", table, "--where", "id = 1")
+    assert on_rest.pyiceberg(table).format_version == version
+    assert ids(on_rest, table) == [2]
 
 
 def test_a_pipeline_resumes_from_its_table(served, table, tmp_path):

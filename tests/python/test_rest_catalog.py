@@ -141,6 +141,20 @@ def test_a_failed_first_write_leaves_no_table(on_rest):
     assert on_rest.run("list") == ""
 
 
+def test_rows_are_written_with_the_field_ids_that_the_server_assigns(on_rest):
+    fields = [{"id": 7, "name": "id", "type": "long", "required": False}]
+    append(
+        on_rest,
+        "db.t",
+        1,
+        "--schema",
+        json.dumps({"type": "struct", "fields": fields}),
+        "--partition-by",
+        "id",
+    )
+    assert on_rest.pyiceberg("db.t").scan(row_filter="id = 1").to_arrow().to_pylist() == [{"id": 1}]
+
+
 def test_a_server_that_cannot_stage_and_drops_only_with_a_purge(on_rest, behind, proxy):
     proxy.inject(refusal(400, "Stage-create is not supported"), lambda r: b'"stage-create":true' in r.body)
     append(behind, "db.t", 1)
