@@ -20,6 +20,7 @@ calve_module(commit USES plan catalog)
 calve_module(data USES plan LIBRARIES Arrow::arrow_shared ArrowCompute::arrow_compute_shared
                                       Parquet::parquet_shared ${ORC_LIBRARY} absl::flat_hash_map)
 calve_module(input USES data LIBRARIES ${RDKAFKA_LIBRARY})
+target_link_libraries(calve_input PRIVATE ${MARIADB_LIBRARY} ${CMAKE_DL_LIBS})
 calve_module(table USES input commit)
 calve_module(ingest USES table LIBRARIES yaml-cpp::yaml-cpp ${PROMETHEUS_LIBRARY})
 

@@ -22,15 +22,17 @@ class MySql(Server):
     def __init__(self, folder: Path, options: Sequence[str] = ()) -> None:
         self.port = free_port()
         self.data = folder / "data"
+        self._options = options
         self._program = [
             str(conda_environment("mysql") / "bin" / "mysqld"),
             "--no-defaults",
             "--user=root",
             f"--datadir={self.data}",
+            *WITHOUT_SYNCING,
         ]
         # A socket's path must be short, so it is relative to the data.
         network = ["--bind-address=127.0.0.1", f"--port={self.port}", "--socket=socket", "--mysqlx=OFF"]
-        command = [*self._program, *network, *FOR_CHANGE_CAPTURE, *WITHOUT_SYNCING, *options]
+        command = [*self._program, *network, *FOR_CHANGE_CAPTURE, *options]
         super().__init__(command, folder, self._answers)
 
     def start(self, timeout_s: float = 300) -> None:
@@ -68,7 +70,7 @@ class MySql(Server):
 
     def _initialize(self) -> None:
         self.folder.mkdir(parents=True, exist_ok=True)
-        command = [*self._program, "--initialize-insecure", *WITHOUT_SYNCING]
+        command = [*self._program, "--initialize-insecure", *self._options]
         done = subprocess.run(command, capture_output=True, text=True)
         if done.returncode != 0:
             shutil.rmtree(self.data, ignore_errors=True)

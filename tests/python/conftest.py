@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 from engines import Warehouse, start_spark
 
-pytest_plugins = ["catalog_fixtures", "kafka_fixtures", "s3_fixtures"]
+pytest_plugins = ["catalog_fixtures", "kafka_fixtures", "mysql_fixtures", "s3_fixtures"]
 
 # Tiny queries are over before optimising, or generating code for them, pays.
 FOR_TINY_QUERIES = {

@@ -4,6 +4,8 @@
 
 #include "base/text.h"
 #include "ingest/kafka/config.h"
+#include "ingest/pipeline/feed_source.h"
+#include "ingest/pipeline/mysql_config.h"
 #include "storage/location.h"
 
 namespace calve::ingest {
@@ -86,7 +88,7 @@ std::optional<StreamConfig> parse_streaming_source(const Setting& source, const 
                                                    const std::string& group) {
   const std::string type = lower(trim(source["type"].text()));
   if (type == "kafka") return parse_kafka_source(source, folder, group);
-  if (type == "mysql") source["type"].refuse("this version of Calve cannot read from MySQL");
+  if (type == "mysql") return stream_of(parse_mysql_source(source, folder));
   return {};
 }
 

@@ -1,0 +1,42 @@
+#include "ingest/pipeline/mysql_config.h"
+
+#include "base/text.h"
+#include "input/mysql/feed.h"
+#include "storage/location.h"
+
+namespace calve::ingest {
+namespace {
+
+input::mysql::Address parse_url(const Setting& url, const std::string& folder) {
+  input::mysql::Address address = url.blame([&] { return input::mysql::parse_address(trim(url.text())); });
+  for (std::string* file : {&address.ca_file, &address.certificate_file, &address.key_file}) {
+    if (file->empty() || file->starts_with('/')) continue;
+    if (const auto local = storage::local_path(storage::join_path(folder, *file))) *file = *local;
+  }
+  return address;
+}
+
+input::mysql::TableName parse_table(const Setting& table, const std::string& database) {
+  const std::vector<std::string> parts = table.blame([&] { return split_name(trim(table.text())); });
+  if (parts.size() > 2 || (parts.size() == 1 && database.empty())) {
+    table.refuse("write it as DATABASE.TABLE, or end the URL's path with the database");
+  }
+  return {.database = parts.size() == 2 ? parts[0] : database, .table = parts.back()};
+}
+
+}  // namespace
+
+input::FeedConfig parse_mysql_source(const Setting& source, const std::string& folder) {
+  source.allow_keys({"type", "url", "table", "server-id", "on-gap"});
+  input::mysql::FeedOptions options{.address = parse_url(source.require("url"), folder),
+                                    .reloads_on_gap = source["on-gap"].choice({"fail", "reload"}) == 1};
+  options.table = parse_table(source.require("table"), options.address.database);
+  const Setting server_id = source["server-id"];
+  if (server_id.count() > UINT32_MAX) server_id.refuse(cat("it can be at most ", UINT32_MAX));
+  options.server_id = static_cast<std::uint32_t>(server_id.count());
+  return {
+      .name = cat("MySQL table ", quote(options.table.text())),
+      .open = [options](const input::FeedStart& start) { return input::mysql::open_feed(options, start); }};
+}
+
+}  // namespace calve::ingest

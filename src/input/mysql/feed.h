@@ -1,0 +1,28 @@
+// A MySQL table's rows and then its changes.
+//
+// The table is copied in chunks, between which the binary log is followed. Each chunk comes together with the
+// transactions up to the moment after it was read. So at every position, all rows that have been copied are
+// as the server had them at that position's GTIDs, and neither a lock nor a long transaction is needed.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+
+#include "input/change_feed.h"
+#include "input/mysql/address.h"
+#include "input/mysql/table.h"
+
+namespace calve::input::mysql {
+
+struct FeedOptions {
+  Address address;
+  TableName table;
+  std::uint32_t server_id = 0;  ///< 0: a random one.
+  /// When the log cannot tell what became of the rows: empty the table and copy it anew, in place of
+  /// stopping.
+  bool reloads_on_gap = false;
+};
+
+[[nodiscard]] std::unique_ptr<ChangeFeed> open_feed(const FeedOptions& options, const FeedStart& start);
+
+}  // namespace calve::input::mysql

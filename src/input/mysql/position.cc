@@ -1,0 +1,50 @@
+#include "input/mysql/position.h"
+
+#include "base/error.h"
+#include "base/text.h"
+
+namespace calve::input::mysql {
+namespace {
+
+constexpr std::string_view kind = "mysql:";
+constexpr std::string_view current = "mysql:1:";
+constexpr std::size_t fixed_parts = 5;
+
+[[noreturn]] void refuse(std::string_view text) {
+  bad_input("the stored position ", quote(text),
+            " is damaged; empty the table, and give the pipeline a new name");
+}
+
+}  // namespace
+
+std::string encode_position(const Position& position) {
+  std::string text = cat(current, position.applied.text(), ';', position.table, ';', position.key, ';',
+                         static_cast<int>(position.copying), ';', position.has_dropped_column ? 1 : 0);
+  for (const std::string& value : position.last_key) text += cat(';', to_hex(value));
+  return text;
+}
+
+Position decode_position(std::string_view text) {
+  if (!text.starts_with(kind))
+    bad_input("the stored position is not of a MySQL source; give the pipeline a new name");
+  if (!text.starts_with(current))
+    bad_input("the stored position is from a later version of Calve; use that one");
+  const std::vector<std::string> parts = split(text.substr(current.size()), ';');
+  if (parts.size() < fixed_parts) refuse(text);
+  const std::int64_t copying = parse_int(parts[3]).value_or(-1);
+  if (copying < 0 || copying > static_cast<int>(Copying::again)) refuse(text);
+  Position position{.applied = GtidSet::parse(parts[0]),
+                    .table = parts[1],
+                    .key = parts[2],
+                    .copying = static_cast<Copying>(copying),
+                    .has_dropped_column = parts[4] != "0"};
+  for (std::size_t i = fixed_parts; i < parts.size(); ++i) {
+    const std::optional<std::string> value = from_hex(parts[i]);
+    if (!value) refuse(text);
+    position.last_key.push_back(*value);
+  }
+  if (!position.last_key.empty() && position.last_key.size() != split(position.key, ',').size()) refuse(text);
+  return position;
+}
+
+}  // namespace calve::input::mysql

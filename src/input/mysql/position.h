@@ -1,0 +1,30 @@
+// All that the MySQL source needs to go on after a restart.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "input/mysql/gtid_set.h"
+
+namespace calve::input::mysql {
+
+/// The numbers are stored.
+enum class Copying : std::uint8_t { no = 0, first = 1, again = 2 };
+
+struct Position {
+  GtidSet applied;
+  std::string table;  ///< URL-encoded.
+  std::string key;    ///< Its `key_signature`; empty until it is known.
+  Copying copying = Copying::first;
+  std::vector<std::string> last_key;  ///< Of the last row that has been copied; empty before the first.
+  /// The pipeline has not been shown a definition since, and so would take a new column for the dropped one.
+  bool has_dropped_column = false;
+};
+
+[[nodiscard]] std::string encode_position(const Position& position);
+/// Throws `bad_input`.
+[[nodiscard]] Position decode_position(std::string_view text);
+
+}  // namespace calve::input::mysql

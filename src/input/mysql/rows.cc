@@ -1,0 +1,277 @@
+#include "input/mysql/rows.h"
+
+#include <arrow/record_batch.h>
+#include <arrow/type.h>
+
+#include <algorithm>
+#include <charconv>
+
+#include "input/mysql/byte_reader.h"
+#include "input/target.h"
+
+namespace calve::input::mysql {
+namespace {
+
+/// Into a boolean, an int, a long or a decimal(20, 0).
+void put_integer(Int128 value, std::int64_t row, ColumnBuilder& out) {
+  if (out.type() == TypeId::int32) return out.set(row, static_cast<std::int32_t>(value));
+  if (out.type() == TypeId::int64) return out.set(row, static_cast<std::int64_t>(value));
+  if (out.type() == TypeId::boolean) return out.set(row, value != 0);
+  out.set(row, value);
+}
+
+Int128 logged_integer(Cell cell, bool is_unsigned) {
+  const std::uint64_t bits = little_endian(cell);
+  if (is_unsigned) return bits;
+  const std::size_t spare = 64 - (cell.size() * 8);
+  return static_cast<std::int64_t>(bits << spare) >> spare;
+}
+
+/// A fraction of a second takes a byte for every two digits.
+int to_micros(std::uint64_t fraction, std::size_t size) {
+  const std::uint64_t micros = fraction * std::array{0, 10'000, 100, 1}[size];
+  if (micros >= micros_per_second) damaged("a fraction of a second is not valid");
+  return static_cast<int>(micros);
+}
+
+int logged_micros(std::string_view fraction) { return to_micros(big_endian(fraction), fraction.size()); }
+
+void append_logged_time(std::string& out, Cell cell, int scale) {
+  const std::size_t fraction_bits = (cell.size() - 3) * 8;
+  const std::int64_t value =
+      static_cast<std::int64_t>(big_endian(cell)) - (std::int64_t{0x800000} << fraction_bits);
+  const auto magnitude = static_cast<std::uint64_t>(value < 0 ? -value : value);
+  const int micros = to_micros(magnitude & ((1U << fraction_bits) - 1), cell.size() - 3);
+  append_time(out, value < 0, magnitude >> fraction_bits, micros, scale);
+}
+
+[[noreturn]] void refuse_selected(std::string_view text, const ColumnBuilder& out) {
+  fail("MySQL gave ", quote(text), " for column ", quote(out.name()), ", which is no ",
+       to_string(out.field().type));
+}
+
+template <typename T>
+T selected_number(std::string_view text, const ColumnBuilder& out) {
+  T value{};
+  const char* last = text.data() + text.size();
+  const auto [end, error] = std::from_chars(std::to_address(text.begin()), last, value);
+  if (error != std::errc() || end != last) refuse_selected(text, out);
+  return value;
+}
+
+/// `2026-01-31`, then perhaps ` 12:30:05` and a fraction.
+Moment selected_moment(std::string_view text, const ColumnBuilder& out) {
+  const std::size_t size = text.size();
+  if (size != 10 && (size < 19 || size > 26)) refuse_selected(text, out);
+  const auto two = [&](std::size_t at) { return ((text[at] - '0') * 10) + text[at + 1] - '0'; };
+  const CivilDate date{(two(0) * 100) + two(2), two(5), two(8)};
+  if (size == 10) return {date};
+  int micros = 0;
+  for (std::size_t at = 20; at < 26; ++at) micros = (micros * 10) + (at < size ? text[at] - '0' : 0);
+  return {date, two(11), two(14), two(17), micros};
+}
+
+bool is_same(Cell a, Cell b) { return a == b && (a.data() == nullptr) == (b.data() == nullptr); }
+
+}  // namespace
+
+std::string select_expression(const Column& column, const std::string& name) {
+  // As text, a FLOAT has six digits, a DOUBLE may be declared with few, and ZEROFILL pads a long decimal.
+  if (column.kind == Kind::float32 || (column.kind == Kind::float64 && column.precision > 0)) {
+    return cat("CAST(", name, " AS DOUBLE)");
+  }
+  if (column.kind == Kind::decimal && column.is_unsigned) {
+    return cat("CAST(", name, " AS DECIMAL(", column.precision, ", ", column.scale, "))");
+  }
+  return name;
+}
+
+Rows::Rows(TablePtr table, const std::vector<std::string>& key_columns,
+           std::function<void(std::string_view)> warn)
+    : table_(std::move(table)),
+      schema_(to_schema(*table_)),
+      warn_(std::move(warn)),
+      has_warned_(schema_.fields.size()),
+      before_(schema_.fields.size()),
+      after_(schema_.fields.size()) {
+  for (const Field& field : schema_.fields) {
+    fixed_bytes_per_row_ += columns_.emplace_back(field, field.name).fixed_bytes_per_row();
+  }
+  for (const KeyPart& part : table_->key) key_.push_back(part.column);
+  for (const std::string& name : key_columns) {
+    const std::optional<int> index = find_name(schema_.fields, name);
+    if (index && !schema_.fields[*index].required) key_.push_back(*index);
+  }
+}
+
+void Rows::split_image(std::string_view& images, std::vector<Cell>& cells) const {
+  ByteReader in(images);
+  const std::string_view nulls = in.take((cells.size() + 7) / 8);
+  for (std::size_t i = 0; i < cells.size(); ++i) {
+    const Column& column = table_->columns[i];
+    const bool is_null = (nulls[i / 8] & (1 << i % 8)) != 0;
+    cells[i] = is_null ? Cell() : in.take(column.varies ? in.number(column.size) : column.size);
+  }
+  images = in.rest();
+}
+
+template <auto Put>
+void Rows::add(std::span<const Cell> cells, EventKind kind) {
+  if (count() == reserved_rows_) {
+    reserved_rows_ = std::max<std::int64_t>(reserved_rows_ * 2, 64);
+    for (ColumnBuilder& column : columns_) column.reserve(reserved_rows_);
+  }
+  for (std::size_t i = 0; i < columns_.size(); ++i) {
+    if (cells[i].data() == nullptr) continue;
+    (this->*Put)(table_->columns[i], cells[i], columns_[i]);
+    bytes_ += cells[i].size();
+  }
+  bytes_ += fixed_bytes_per_row_;
+  kinds_ += static_cast<char>(kind);
+}
+
+void Rows::add_logged(RowChange change, std::string_view images) {
+  while (!images.empty()) {
+    if (change != RowChange::insert) split_image(images, before_);
+    if (change != RowChange::remove) split_image(images, after_);
+    const auto has_changed = [&](std::size_t index) { return !is_same(before_[index], after_[index]); };
+    if (change == RowChange::remove ||
+        (change == RowChange::update && std::ranges::any_of(key_, has_changed))) {
+      add<&Rows::put_logged>(before_, EventKind::remove);
+    }
+    if (change != RowChange::remove) add<&Rows::put_logged>(after_, EventKind::upsert);
+  }
+}
+
+void Rows::add_selected(std::span<const Cell> cells) { add<&Rows::put_selected>(cells, EventKind::upsert); }
+
+void Rows::put_logged(const Column& column, Cell cell, ColumnBuilder& out) {
+  const std::int64_t row = count();
+  scratch_.clear();
+  switch (column.kind) {
+    case Kind::integer:
+      return put_integer(logged_integer(cell, column.is_unsigned), row, out);
+    case Kind::year:
+      return put_integer(cell[0] == 0 ? 0 : 1900 + little_endian(cell), row, out);
+    case Kind::float32:
+      return out.set(row, load_little_endian<float>(cell.data()));
+    case Kind::float64:
+      return out.set(row, load_little_endian<double>(cell.data()));
+    case Kind::decimal:
+      if (out.type() == TypeId::decimal)
+        return out.set(row, unscaled_decimal(cell, column.precision, column.scale));
+      append_decimal(scratch_, cell, column.precision, column.scale);
+      return out.set_bytes(row, scratch_);
+    case Kind::date: {
+      const auto bits = static_cast<int>(little_endian(cell));
+      return put_moment({.date = {bits >> 9, (bits >> 5) & 15, bits & 31}}, out);
+    }
+    case Kind::time:
+      append_logged_time(scratch_, cell, column.scale);
+      return out.set_bytes(row, scratch_);
+    case Kind::datetime:
+      return put_moment(unpack_moment(big_endian(cell.substr(0, 5)), logged_micros(cell.substr(5))), out);
+    case Kind::timestamp: {
+      const auto seconds = static_cast<std::int64_t>(big_endian(cell.substr(0, 4)));
+      if (seconds == 0) return report_no_date(out);
+      return out.set(row, (seconds * micros_per_second) + logged_micros(cell.substr(4)));
+    }
+    case Kind::enumeration:
+    case Kind::set:
+      return put_members(column, little_endian(cell), out);
+    case Kind::json:
+      append_json(scratch_, cell);
+      return out.set_bytes(row, scratch_);
+    default:
+      return put_bytes(column, cell, out);
+  }
+}
+
+void Rows::put_selected(const Column& column, Cell cell, ColumnBuilder& out) {
+  const std::int64_t row = count();
+  switch (column.kind) {
+    case Kind::integer:
+    case Kind::year:
+      if (column.is_unsigned) return put_integer(selected_number<std::uint64_t>(cell, out), row, out);
+      return put_integer(selected_number<std::int64_t>(cell, out), row, out);
+    case Kind::float32:
+      return out.set(row, static_cast<float>(selected_number<double>(cell, out)));
+    case Kind::float64:
+      return out.set(row, selected_number<double>(cell, out));
+    case Kind::decimal: {
+      if (out.type() == TypeId::string) return out.set_bytes(row, cell);
+      const std::optional<Int128> unscaled = parse_decimal(cell, column.precision, column.scale);
+      if (!unscaled) refuse_selected(cell, out);
+      return out.set(row, *unscaled);
+    }
+    case Kind::date:
+    case Kind::datetime:
+    case Kind::timestamp:
+      return put_moment(selected_moment(cell, out), out);
+    default:
+      return put_bytes(column, cell, out);
+  }
+}
+
+/// For the kinds that a query gives as the log has them, and for all that are text by now.
+void Rows::put_bytes(const Column& column, Cell cell, ColumnBuilder& out) {
+  const std::int64_t row = count();
+  if (column.kind == Kind::bit) return put_integer(big_endian(cell), row, out);
+  if (column.kind == Kind::vector) {
+    out.set_nested(row);
+    for (ByteReader in(cell); !in.at_end();) {
+      out.children()[0].set(out.add_element(row), load_little_endian<float>(in.take(sizeof(float)).data()));
+    }
+  } else if (std::ssize(cell) < column.padded_size) {
+    scratch_.assign(cell).resize(column.padded_size);
+    out.set_bytes(row, scratch_);
+  } else {
+    out.set_bytes(row, column.charset ? column.charset->to_utf8(cell, scratch_) : cell);
+  }
+}
+
+void Rows::put_moment(const Moment& moment, ColumnBuilder& out) {
+  if (!is_valid(moment.date)) return report_no_date(out);
+  const std::int64_t days = days_from_civil(moment.date);
+  if (out.type() == TypeId::date) return out.set(count(), static_cast<std::int32_t>(days));
+  const std::int64_t seconds =
+      (days * seconds_per_day) + (moment.hour * 3600) + (moment.minute * 60) + moment.second;
+  out.set(count(), (seconds * micros_per_second) + moment.micros);
+}
+
+/// An ENUM counts from 1, and holds 0 for a value that was none of its members. A SET has a bit for each.
+void Rows::put_members(const Column& column, std::uint64_t value, ColumnBuilder& out) {
+  const auto member = [&](std::uint64_t index) -> const std::string& {
+    if (index >= column.members.size()) damaged("an ENUM or SET has no such member");
+    return column.members[index];
+  };
+  if (value != 0 && column.kind == Kind::enumeration) return out.set_bytes(count(), member(value - 1));
+  for (; value != 0; value &= value - 1) {
+    if (!scratch_.empty()) scratch_ += ',';
+    scratch_ += member(std::countr_zero(value));
+  }
+  out.set_bytes(count(), scratch_);
+}
+
+void Rows::report_no_date(const ColumnBuilder& out) {
+  const std::size_t index = &out - columns_.data();
+  if (has_warned_[index]) return;
+  has_warned_[index] = true;
+  warn_(cat("column ", quote(out.name()),
+            " has dates that are on no calendar, such as 0000-00-00; they become null"));
+}
+
+data::Batch Rows::finish() {
+  if (kinds_.empty()) return nullptr;
+  const std::shared_ptr<arrow::Schema> schema = data::to_arrow(schema_);
+  std::vector<data::Column> columns;
+  for (ColumnBuilder& column : columns_) {
+    columns.push_back(column.finish(count(), schema->field(static_cast<int>(columns.size()))->type(), true));
+  }
+  const data::Batch batch = arrow::RecordBatch::Make(schema, count(), std::move(columns));
+  bytes_ = 0;
+  reserved_rows_ = 0;
+  return with_kinds(batch, std::exchange(kinds_, {}));
+}
+
+}  // namespace calve::input::mysql

@@ -1,0 +1,76 @@
+// MySQL's rows, from the binary log or from a query, straight into Arrow columns.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "input/events.h"
+#include "input/mysql/table.h"
+#include "input/mysql/value_text.h"
+#include "input/text/column_builder.h"
+
+namespace calve::input::mysql {
+
+enum class RowChange : std::uint8_t { insert, update, remove };
+
+/// One value's bytes; no data at all for NULL.
+using Cell = std::string_view;
+
+/// After an error it is good for nothing more.
+class Rows {
+ public:
+  /// An update that changes the table's key, or one of `key_columns`, gives a removal and an upsert.
+  Rows(TablePtr table, const std::vector<std::string>& key_columns,
+       std::function<void(std::string_view)> warn);
+  Rows(const Rows&) = delete;
+  Rows& operator=(const Rows&) = delete;
+
+  [[nodiscard]] const TablePtr& table() const { return table_; }
+  [[nodiscard]] const Schema& schema() const { return schema_; }
+  [[nodiscard]] std::int64_t count() const { return std::ssize(kinds_); }
+  /// Roughly what they take as columns.
+  [[nodiscard]] std::size_t bytes() const { return bytes_; }
+
+  /// The full row images of one event.
+  void add_logged(RowChange change, std::string_view images);
+  /// A row of a result in the text protocol, with each column as `select_expression` gives it.
+  void add_selected(std::span<const Cell> cells);
+
+  /// Starts anew. Null if there are none.
+  [[nodiscard]] data::Batch finish();
+
+ private:
+  void split_image(std::string_view& images, std::vector<Cell>& cells) const;
+  template <auto Put>
+  void add(std::span<const Cell> cells, EventKind kind);
+  void put_logged(const Column& column, Cell cell, ColumnBuilder& out);
+  void put_selected(const Column& column, Cell cell, ColumnBuilder& out);
+  void put_bytes(const Column& column, Cell cell, ColumnBuilder& out);
+  void put_moment(const Moment& moment, ColumnBuilder& out);
+  void put_members(const Column& column, std::uint64_t value, ColumnBuilder& out);
+  void report_no_date(const ColumnBuilder& out);
+
+  TablePtr table_;
+  Schema schema_;
+  std::function<void(std::string_view)> warn_;
+  std::vector<ColumnBuilder> columns_;
+  std::vector<std::size_t> key_;
+  std::vector<bool> has_warned_;
+  std::size_t fixed_bytes_per_row_ = 0;
+  std::string kinds_;
+  std::size_t bytes_ = 0;
+  std::int64_t reserved_rows_ = 0;
+  std::vector<Cell> before_;
+  std::vector<Cell> after_;
+  std::string scratch_;
+};
+
+/// What to select for the column's exact value. `name` is quoted.
+[[nodiscard]] std::string select_expression(const Column& column, const std::string& name);
+
+}  // namespace calve::input::mysql
