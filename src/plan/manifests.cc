@@ -14,6 +14,8 @@ namespace {
 
 constexpr std::size_t list_cache_bytes = 8 << 20;
 constexpr std::size_t entry_cache_bytes = 24 << 20;
+/// A stream's manifests are tiny and soon replaced, so the bytes alone would keep hours of dead ones.
+constexpr std::size_t most_cached_files = 512;
 
 std::size_t footprint(const ManifestFile& manifest) {
   const std::size_t summaries = manifest.partitions ? manifest.partitions->size() : 0;
@@ -56,7 +58,7 @@ class RecentFiles {
     items_.push_front({key, rows, bytes});
     by_key_.emplace(items_.front().key, items_.begin());
     held_bytes_ += bytes;
-    while (held_bytes_ > budget_bytes_) {
+    while (held_bytes_ > budget_bytes_ || items_.size() > most_cached_files) {
       held_bytes_ -= items_.back().bytes;
       by_key_.erase(items_.back().key);
       evicted.splice(evicted.end(), items_, std::prev(items_.end()));
