@@ -72,10 +72,12 @@ bool is_result(const TableMetadata& table, const TableMetadata& base, const std:
 }
 
 /// Older REST servers call it a bad request when a staged snapshot or a new branch has taken the numbers.
+/// Any server does when the format has been upgraded, for which the protocol has no requirement.
 bool numbers_taken(const TableMetadata& table, const TableMetadata& base,
                    const std::vector<Update>& updates) {
   return first<update::AddSnapshot>(updates) != nullptr && table.uuid == base.uuid &&
-         (table.last_sequence_number != base.last_sequence_number || table.next_row_id != base.next_row_id);
+         (table.last_sequence_number != base.last_sequence_number || table.next_row_id != base.next_row_id ||
+          table.format_version != base.format_version);
 }
 
 /// Absence proves nothing, since the edit may still be on its way.

@@ -94,6 +94,13 @@ TEST(Outcome, ARefusalIsRetriedIfAStagedSnapshotTookTheSequenceNumber) {
   EXPECT_EQ(t.head().sequence_number, 3);
 }
 
+TEST(Outcome, ARefusalIsRetriedIfTheFormatWasUpgraded) {
+  SampleTable t;
+  t.faulty_catalog->next_commit(Fault::refused, [&] { t.edit(t.rival(), {update::UpgradeFormat{3}}); });
+  t.append(t.mine(), "a");
+  EXPECT_EQ(t.head().first_row_id, 0);
+}
+
 TEST(Outcome, AStagedSnapshotAssertsEveryBranch) {
   SampleTable t;
   t.append(t.rival(), "a", {.branch = "side"});
