@@ -4,58 +4,13 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "commit/check_table.h"
 #include "model/pruning.h"
 #include "plan/delete_index.h"
 #include "plan/diff.h"
 
 namespace calve::commit {
 namespace {
-
-/// The letters are those of the table in docs/commits.md.
-struct Checks {
-  bool added_data = false;          // A
-  bool added_deletes = false;       // D
-  bool removed_data = false;        // R
-  bool deletes_on_removed = false;  // F
-  bool targets_moved = false;       // E
-  bool targets_deleted = false;     // with E: E+
-  bool rival_vectors = false;       // V
-  bool removed_live = false;        // M, which is checked as the manifests are rewritten
-
-  [[nodiscard]] bool need_history() const {
-    return added_data || added_deletes || removed_data || deletes_on_removed || targets_moved;
-  }
-};
-
-Checks checks_for(const Change& change) {
-  const bool serializable = change.isolation == Isolation::serializable;
-  Checks checks;
-  switch (change.intent) {
-    case Intent::append:
-    case Intent::fast_append:
-      return checks;
-    case Intent::delete_files:
-      return {.removed_live = true};
-    case Intent::overwrite_filter:
-    case Intent::replace_partitions:
-      checks = {.added_data = serializable, .added_deletes = true, .removed_data = true};
-      break;
-    case Intent::overwrite_files:
-      checks.added_data = serializable;
-      break;
-    case Intent::delete_rows:
-      return {.added_data = serializable, .targets_moved = true, .rival_vectors = true};
-    case Intent::update_rows:
-    case Intent::upsert:
-      checks = {.added_data = serializable || change.intent == Intent::upsert, .added_deletes = true};
-      break;
-    case Intent::rewrite:
-      break;
-  }
-  checks.deletes_on_removed = checks.targets_moved = checks.targets_deleted = true;
-  checks.rival_vectors = checks.removed_live = true;
-  return checks;
-}
 
 /// The snapshots that the change has not seen, oldest first.
 std::vector<const Snapshot*> unseen_snapshots(const TableMetadata& table, const Change& change,
@@ -139,9 +94,14 @@ class Judge {
 
  private:
   [[nodiscard]] bool in_scope(const ContentFile& file) const {
-    if (change_.intent == Intent::replace_partitions)
-      return !partitions_ || partitions_->contains(file.partition);
-    return might_match(change_.filter, *table_.metadata, file);
+    if (change_.intent != Intent::replace_partitions)
+      return might_match(change_.filter, *table_.metadata, file);
+    return !partitions_ || partitions_->contains(file.partition) || is_global(file);
+  }
+
+  [[nodiscard]] bool is_global(const ContentFile& file) const {
+    return file.content == Content::equality_deletes &&
+           is_unpartitioned(table_.metadata->spec(file.partition.spec_id));
   }
 
   void examine_removed(const Snapshot& snapshot, const ContentFile& file) const {
@@ -178,7 +138,7 @@ class Judge {
   /// An equality delete goes on applying to rewritten rows that stay older than it, and in its spec.
   [[nodiscard]] bool reaches_output(const ContentFile& deletes) const {
     if (change_.intent != Intent::rewrite || deletes.content != Content::equality_deletes) return false;
-    const bool global = is_unpartitioned(table_.metadata->spec(deletes.partition.spec_id));
+    const bool global = is_global(deletes);
     return std::ranges::all_of(change_.added, [&](const ContentFile& file) {
       return file.content != Content::data ||
              (file.data_sequence_number && file.data_sequence_number < deletes.data_sequence_number &&

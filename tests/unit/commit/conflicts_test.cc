@@ -132,6 +132,17 @@ TEST(Rewrite, FailsIfItsOutputLeavesThatDeletesSpec) {
   EXPECT_TRUE(fails_with(ErrorCode::conflict, "data/e", [&] { commit_change(t.mine(), change); }));
 }
 
+TEST(ReplacePartitions, FailsOnAnEqualityDeleteThatReachesEveryPartition) {
+  SampleTable t;
+  t.append(t.mine(), "a");
+  t.edit(t.rival(), {update::AddSpec{}});
+  const Change change = t.change(t.mine(), replace_partitions, {t.data("new")});
+  ContentFile global = t.equality("e");
+  global.partition = {.spec_id = 1};
+  t.apply(t.rival(), delete_rows, {global});
+  EXPECT_TRUE(fails_with(ErrorCode::conflict, "data/e", [&] { commit_change(t.mine(), change); }));
+}
+
 TEST(Window, MustBeWholeUnlessTheChangeIsAnAppend) {
   SampleTable t;
   const std::int64_t first = t.append(t.mine(), "a");
