@@ -63,7 +63,7 @@ bool is_start_of(const storage::InputFile& to, const storage::InputFile& from) {
   return true;
 }
 
-void copy_file(storage::Storage& storage, const std::string& from, const std::string& to) {
+void copy_bytes(storage::Storage& storage, const std::string& from, const std::string& to) {
   const std::shared_ptr<storage::InputFile> input = storage.open(from);
   const std::unique_ptr<storage::OutputFile> output = storage.create(to);
   std::string block;
@@ -73,6 +73,17 @@ void copy_file(storage::Storage& storage, const std::string& from, const std::st
     output->append(block);
   }
   output->close();
+}
+
+/// Removes what an earlier try has left at `to`. False if that try has done all there is to do.
+bool make_way(storage::Storage& storage, const std::string& from, const std::string& to) {
+  if (!storage.stat(to)) return true;
+  if (!storage.stat(from)) return false;
+  if (!is_start_of(*storage.open(to), *storage.open(from))) {
+    fail("cannot move ", quote(from), " to ", quote(to), ": another file is there; move that one away");
+  }
+  storage.remove(std::span(&to, 1));
+  return true;
 }
 
 }  // namespace
@@ -139,16 +150,14 @@ std::string original_name(const SourceFile& archived) {
   return std::string(archived.name).erase(file_name_start(archived.name), number_digits + 1);
 }
 
+void copy_file(storage::Storage& storage, const std::string& from, const std::string& to) {
+  if (make_way(storage, from, to)) copy_bytes(storage, from, to);
+}
+
 void move_file(storage::Storage& storage, const std::string& from, const std::string& to) {
-  if (storage.stat(to)) {
-    if (!storage.stat(from)) return;
-    if (!is_start_of(*storage.open(to), *storage.open(from))) {
-      fail("cannot move ", quote(from), " to ", quote(to), ": another file is there; move that one away");
-    }
-    storage.remove(std::span(&to, 1));
-  }
+  if (!make_way(storage, from, to)) return;
   if (!rename_locally(from, to)) {
-    copy_file(storage, from, to);
+    copy_bytes(storage, from, to);
     storage.remove(std::span(&from, 1));
   }
   // The position is about to forget the file, so it must not come back after a power cut.

@@ -39,5 +39,7 @@ struct SourceFile {
 
 /// Durable when it returns. Never replaces a different file. Repeating it, after a crash, does no harm.
 void move_file(storage::Storage& storage, const std::string& from, const std::string& to);
+/// The same, but it leaves `from`.
+void copy_file(storage::Storage& storage, const std::string& from, const std::string& to);
 
 }  // namespace calve::ingest

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <deque>
 #include <mutex>
+#include <set>
 
 #include "base/system.h"
 #include "storage/location.h"
@@ -78,7 +79,8 @@ class FileSource final : public EventSource {
     for (const ReadFile& file : position.files) read_[file.name] = {.file = file};
   }
 
-  /// Makes the files after `cursor` unread again, bringing them back from the archive.
+  /// Makes the files after `cursor` unread again, bringing them back from the archive. Until the next commit
+  /// the table knows nothing of this, so it must be safe to repeat.
   void rewind(const FileCursor& cursor) {
     if (cursor == cursor_) return;
     std::map<std::int64_t, std::string> names;
@@ -86,13 +88,17 @@ class FileSource final : public EventSource {
     for (const auto& [number, file] : list_archive(storage_, config_.archive)) {
       if (number < cursor.files) continue;
       names[number] = original_name(file);
-      move_file(storage_, file.info.path, storage::join_path(root_for(names[number]), names[number]));
+      // Only its name in the archive tells which file was read in part, so that one stays there too.
+      const bool is_partial = number == cursor.files && cursor.events > 0;
+      (is_partial ? copy_file : move_file)(storage_, file.info.path,
+                                           storage::join_path(root_for(names[number]), names[number]));
     }
     std::erase_if(read_, [&](const auto& entry) { return entry.second.file.number >= cursor.files; });
     const std::vector<SourceFile> files = list_source(storage_, context_.config);
     const std::int64_t undone = cursor_.files + (cursor_.events > 0 ? 1 : 0) - cursor.files;
     cursor_ = {.files = cursor.files};
     last_event_.clear();
+    if (!config_.archive.empty()) fill_gaps(names, cursor.files + (cursor.events > 0 ? 1 : 0), files);
     for (auto entry = names.lower_bound(cursor.files); entry != names.end(); ++entry) {
       const SourceFile* file = find_by_name(files, entry->second);
       if (file == nullptr) continue;
@@ -111,6 +117,21 @@ class FileSource final : public EventSource {
       queue_.pop_front();
     } else if (cursor.events > 0) {
       ++cursor_.files;  // Its first events are in the table, so it keeps its number.
+    }
+  }
+
+  /// Files that an earlier try has brought back have lost their numbers. Their names put them in their place.
+  void fill_gaps(std::map<std::int64_t, std::string>& names, std::int64_t first,
+                 const std::vector<SourceFile>& files) const {
+    std::set<std::string> placed;
+    for (const auto& [number, name] : names) placed.insert(name);
+    std::int64_t number = first;
+    for (const SourceFile& file : files) {
+      if (placed.contains(file.name)) continue;
+      while (names.contains(number)) ++number;
+      const auto next = names.upper_bound(number);
+      if (next == names.end() || next->second < file.name) return;
+      names[number] = file.name;
     }
   }
 
