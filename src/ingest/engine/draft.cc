@@ -47,6 +47,14 @@ std::int64_t bytes_per_row(const DataFile& file) {
   return file.task.file.size_bytes * typical_compression / file.task.file.rows;
 }
 
+/// Oldest first, so that the same events give the same files.
+std::vector<DataFile*> files_of(const ReplacedRows& replaced) {
+  std::vector<DataFile*> files;
+  for (const auto& [file, rows] : replaced) files.push_back(file);
+  std::ranges::sort(files, {}, &DataFile::serial);
+  return files;
+}
+
 /// Cuts events into chunks of a bounded size.
 class Chunker {
  public:
@@ -281,12 +289,9 @@ bool Draft::drops_whole(DataFile& file) const {
 }
 
 void Draft::copy_survivors(Distributor& out) {
-  std::vector<DataFile*> files;
+  std::vector<DataFile*> files = files_of(replaced_);
+  std::erase_if(files, [&](DataFile* file) { return drops_whole(*file); });
   std::vector<plan::FileTask> tasks;
-  for (const auto& [file, rows] : replaced_) {
-    if (!drops_whole(*file)) files.push_back(file);
-  }
-  std::ranges::sort(files, {}, &DataFile::serial);
   for (const DataFile* file : files) tasks.push_back({.file = file->task.file});
   const Resources reading = resources_.share(budget::merging);
   data::BatchStream batches = data::read_ahead(
@@ -315,7 +320,8 @@ void Draft::write_deletes() {
   const bool is_file_scoped =
       choice_property(plan_.properties, "write.delete.granularity", {"file", "partition"}) == "file";
   std::vector<table::DeletedRows> deletes;
-  for (const auto& [file, rows] : replaced_) {
+  for (DataFile* file : files_of(replaced_)) {
+    const RowSet& rows = replaced_.at(file);
     if (rules_->copy_on_write || drops_whole(*file)) {
       deletes_.removed.push_back(file->task.file);
       continue;

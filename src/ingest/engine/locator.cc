@@ -267,7 +267,7 @@ std::vector<Match> Locator::find(const Chunk& chunk) {
   std::vector<Match> matches;
   for (const auto& [domain, events] : routes) index_.find(domain, chunk.hashes, events, matches);
   for (const Domain& domain : index_.evict()) {
-    const std::set<DataFile*>& indexed = domains_[domain].indexed;
+    const auto& indexed = domains_[domain].indexed;
     while (!indexed.empty()) set_indexed(**indexed.begin(), false);
   }
   return matches;

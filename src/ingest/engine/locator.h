@@ -61,9 +61,13 @@ class Locator {
     std::vector<std::size_t> positions;
     std::int64_t files = 0;
   };
+  /// Not by address, so that the same events lead to the same reads.
+  struct BySerial {
+    bool operator()(const DataFile* a, const DataFile* b) const { return a->serial < b->serial; }
+  };
   struct DomainFiles {
-    std::set<DataFile*> indexed;
-    std::set<DataFile*> waiting;
+    std::set<DataFile*, BySerial> indexed;
+    std::set<DataFile*, BySerial> waiting;
   };
 
   KeySpec& key_spec(int spec_id);

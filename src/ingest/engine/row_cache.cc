@@ -78,9 +78,11 @@ void RowCache::prepare(const plan::TableView& table, const Rules& rules, std::sp
   for (const Match& row : rows) {
     if (!row.file->rows) ++misses[row.file];
   }
+  std::vector<std::pair<DataFile*, std::int64_t>> newest_first(misses.begin(), misses.end());
+  std::ranges::sort(newest_first, std::greater{}, [](const auto& miss) { return miss.first->serial; });
   std::vector<DataFile*> wanted;
   std::int64_t room_bytes = space_.free_bytes();
-  for (const auto& [file, count] : misses) {
+  for (const auto& [file, count] : newest_first) {
     const ContentFile& entry = file->task.file;
     file->miss_cost_rows += std::min(entry.rows, count * rows_decoded_per_miss);
     if (file->miss_cost_rows <= entry.rows || entry.size_bytes * typical_compression > room_bytes) continue;
