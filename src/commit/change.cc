@@ -56,8 +56,16 @@ bool is_staged(const TableMetadata& table, const Change& change) {
   });
 }
 
-/// Whether the change's epoch has been committed before. Throws if its stream must stop instead.
+bool has_write_landed(const TableMetadata& table, const Change& change) {
+  const auto write_id = find_property(change.snapshot_properties, write_id_key);
+  return write_id && std::ranges::any_of(table.snapshots, [&](const auto& snapshot) {
+           return find_property(snapshot->summary, write_id_key) == write_id;
+         });
+}
+
+/// Whether the change, or its epoch, has been committed before. Throws if its stream must stop instead.
 bool is_replay(const TableMetadata& table, const Change& change) {
+  if (has_write_landed(table, change)) return true;
   if (!change.position) return false;
   const std::int64_t epoch = change.position->epoch;
   const StoredPosition stored = find_position(table, change.branch, change.position->stream_id);
@@ -160,6 +168,7 @@ struct Pending {
     check_form(*attempt.table.metadata, change);
     const bool skip = is_replay(*attempt.table.metadata, change);
     if (reported && skip == result.snapshot_id.has_value()) {
+      if (!change.position) conflict("another writer has committed these tasks since this transaction began");
       conflict("another writer has changed whether the branch has epoch ", change.position->epoch,
                " of stream ", quote(change.position->stream_id), " since this transaction began");
     }

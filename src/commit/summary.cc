@@ -118,9 +118,9 @@ Properties summarise_files(const TableMetadata& table, const Snapshot* parent,
 }
 
 bool is_reserved_summary_key(std::string_view key) {
-  constexpr std::array<std::string_view, 7> others{"operation",        "replace-partitions", "wap.id",
+  constexpr std::array<std::string_view, 8> others{"operation",        "replace-partitions", "wap.id",
                                                    "published-wap-id", "source-snapshot-id", stream_id_key,
-                                                   epoch_key};
+                                                   epoch_key,          write_id_key};
   return std::ranges::contains(others, key) || std::ranges::any_of(keys, [&](const Keys& of) {
            return key == of.added || key == of.removed || key == of.total;
          });

@@ -101,6 +101,17 @@ TEST(Outcome, ARefusalIsRetriedIfTheFormatWasUpgraded) {
   EXPECT_EQ(t.head().first_row_id, 0);
 }
 
+TEST(Outcome, AWriteThatLandsDuringItsSecondTryIsSkipped) {
+  SampleTable t;
+  Change change = t.change(t.mine(), Intent::append, {t.data("a")});
+  change.snapshot_properties = {{"calve.write-id", "w"}};
+  change.keep_files = true;
+  t.faulty_catalog->next_commit(Fault::none, [&] { commit_change(t.rival(), change); });
+  EXPECT_FALSE(commit_change(t.mine(), change).snapshot_id);
+  EXPECT_EQ(t.live(), Names{"a"});
+  t.expect_tidy();
+}
+
 TEST(Outcome, AStagedSnapshotAssertsEveryBranch) {
   SampleTable t;
   t.append(t.rival(), "a", {.branch = "side"});
