@@ -142,3 +142,20 @@ def test_a_lookup_on_another_column_than_the_primary_key(kafka, mysql, warehouse
         change("INSERT INTO plans VALUES (10, 'b', 'ten')")
         topic.send({"n": 99, "code": "b"})
         assert "the dimension has two rows for code = 'b'" in service.failure()
+
+
+def test_a_transaction_beyond_the_memory_for_reading_is_one_commit(mysql, warehouse):
+    mysql.execute("CREATE TABLE notes (id int PRIMARY KEY, body text)", database="crm")
+    pipeline = Pipeline(warehouse, mysql_source(mysql, "notes"), memory="128MiB", checkpoint={"rows": 10})
+    pipeline.once()
+    numbers = "WITH RECURSIVE n (i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 1000)"
+    mysql.execute(
+        "BEGIN",
+        f"INSERT INTO notes {numbers} SELECT i, REPEAT(SHA2(i, 256), 500) FROM n",
+        "DELETE FROM notes WHERE id % 10 = 0",
+        "COMMIT",
+        database="crm",
+    )
+    checkpoints = pipeline.once()["checkpoints"]
+    assert [checkpoint["rows_read"] for checkpoint in checkpoints if checkpoint["rows_read"]] == [1100]
+    assert pipeline.rows() == mysql.execute("SELECT * FROM notes ORDER BY id", database="crm")
