@@ -29,5 +29,12 @@ add_custom_command(
   COMMENT "Bundling the Python package")
 add_custom_target(calve_python ALL DEPENDS ${stage}/calve/_native.abi3.so)
 
-install(PROGRAMS ${stage}/calve/_native.abi3.so DESTINATION calve COMPONENT python EXCLUDE_FROM_ALL)
-install(DIRECTORY ${stage}/calve/_bundle DESTINATION calve USE_SOURCE_PERMISSIONS COMPONENT python EXCLUDE_FROM_ALL)
+# What the wheel has beside python/calve/.
+set(for_the_wheel COMPONENT python EXCLUDE_FROM_ALL)
+install(PROGRAMS ${stage}/calve/_native.abi3.so DESTINATION calve ${for_the_wheel})
+install(DIRECTORY ${stage}/calve/_bundle DESTINATION calve USE_SOURCE_PERMISSIONS ${for_the_wheel})
+install(FILES python/_calve_command.py python/pyspark_calve.py DESTINATION . ${for_the_wheel})
+install(CODE "execute_process(COMMAND_ERROR_IS_FATAL ANY COMMAND [[${Python_EXECUTABLE}]]
+                              [[${PROJECT_SOURCE_DIR}/tools/licences.py]] [[$<TARGET_FILE:_native>]]
+                              [[$<TARGET_FILE:calve_cli>]] \"\${CMAKE_INSTALL_PREFIX}/calve/_bundle/licenses\")"
+        ${for_the_wheel})

@@ -29,6 +29,7 @@ file(GLOB api_sources CONFIGURE_DEPENDS api/*.cc)
 add_library(calve SHARED ${api_sources})
 add_library(calve::calve ALIAS calve)
 target_link_libraries(calve PRIVATE calve_ingest)
+target_compile_features(calve INTERFACE cxx_std_20)
 target_include_directories(calve PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
 set_source_files_properties(base/version.cc PROPERTIES COMPILE_DEFINITIONS CALVE_VERSION="${PROJECT_VERSION}")
 
