@@ -27,7 +27,9 @@ class Hdfs:
 def hdfs_cluster(folder: Path) -> Iterator[Hdfs]:
     """`folder` must be new."""
     cluster = Hdfs(free_port(), free_port())
-    classpath = compiled("HdfsServer", maven_classpath("hdfs"))
+    classpath = f"{compiled('HdfsServer', maven_classpath('hdfs'))}:{folder}"
+    for pages in ("hdfs", "datanode", "static"):  # The jars lack them, and WebHDFS needs only their folders.
+        (folder / "webapps" / pages).mkdir(parents=True)
     options = [*QUICK_JVM, "-Xmx1g", "--add-opens=java.base/java.lang=ALL-UNNAMED"]
     command = ["java", *options, "-cp", classpath, "HdfsServer", str(cluster.port), str(cluster.http_port)]
     with Server(command, folder, (folder / "ready").exists):

@@ -58,4 +58,12 @@ class CALVE_API Catalog {
   std::shared_ptr<State> state_;
 };
 
+/// If `options.catalog` is a name: the address, warehouse and properties that it stands for. The properties
+/// are what the functions that need no catalog take as `storage`.
+[[nodiscard]] CALVE_API CatalogOptions resolve_catalog(const CatalogOptions& options);
+
+/// `print_rows` into a file on a remote store. On an object store it appears only when it is whole.
+CALVE_API std::int64_t upload_rows(Rows rows, std::string_view format, std::string_view location,
+                                   const Properties& storage = {});
+
 }  // namespace calve

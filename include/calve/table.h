@@ -49,8 +49,9 @@ struct TableInfo {
 class CALVE_API Table {
  public:
   /// Opens a table's folder or one of its metadata files, for reading, without a catalog.
-  /// `relocate` maps the old location of a moved table to its new one.
-  [[nodiscard]] static Table open(std::string_view path, const Properties& relocate = {});
+  /// `relocate` maps the old location of a moved table to its new one, and `storage` has `s3.*` and the like.
+  [[nodiscard]] static Table open(std::string_view path, const Properties& relocate = {},
+                                  const Properties& storage = {});
 
   void refresh();
   /// A handle that only reads, and goes on seeing what this one sees now.

@@ -41,6 +41,8 @@ Catalog::Catalog(const CatalogOptions& options) {
       std::make_shared<State>(catalog::open_catalog(resolved), storage::open_storage(resolved.properties));
 }
 
+CatalogOptions resolve_catalog(const CatalogOptions& options) { return api::resolve_named_catalog(options); }
+
 Table Catalog::create_table(std::string_view name, const TableDefinition& definition) {
   return state_->create(parse_table_name(name), table::define_table(definition));
 }

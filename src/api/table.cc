@@ -43,8 +43,8 @@ Table::Table(Table&&) noexcept = default;
 Table& Table::operator=(Table&&) noexcept = default;
 Table::~Table() = default;
 
-Table Table::open(std::string_view path, const Properties& relocate) {
-  catalog::LoadedTable loaded = catalog::load_from_path(storage::open_storage(), path);
+Table Table::open(std::string_view path, const Properties& relocate, const Properties& storage) {
+  catalog::LoadedTable loaded = catalog::load_from_path(storage::open_storage(storage), path);
   if (!relocate.empty()) loaded.storage = storage::relocated(loaded.storage, relocate);
   return api::wrap(commit::OpenTable::read_only(std::move(loaded)));
 }

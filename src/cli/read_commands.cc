@@ -86,7 +86,9 @@ void show_rows(Session& session, const Arguments& arguments, Rows rows, const st
   const std::string path = arguments.text("--output");
   const std::string format = arguments.text("--format", format_for(path));
   if (!path.empty()) {
-    const std::int64_t count = save(std::move(rows), format, path);
+    const std::int64_t count = path.contains("://")
+                                   ? upload_rows(std::move(rows), format, path, session.storage_properties())
+                                   : save(std::move(rows), format, path);
     session.report(JsonObject().number("count", count).text("output", path), "");
   } else if (session.wants_json()) {
     if (arguments.has("--format")) bad_usage("--json and --format go together only with --output");

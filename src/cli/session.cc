@@ -30,6 +30,8 @@ CatalogOptions Session::catalog_options() const {
           .properties = globals_.pairs("--catalog-property")};
 }
 
+Properties Session::storage_properties() const { return resolve_catalog(catalog_options()).properties; }
+
 Table& Session::table(const Arguments& arguments) {
   const std::string name = arguments.text("TABLE");
   if (!transaction_) table_ = catalog().load_table(name);
@@ -45,7 +47,8 @@ Table& Session::table_to_read(const Arguments& arguments) {
   const bool is_path = name.contains('/') || name == "." || name.ends_with(".metadata.json") ||
                        name.ends_with(".metadata.json.gz");
   if (transaction_ || (!is_path && moves.empty())) return table(arguments);
-  table_ = Table::open(is_path ? name : table(arguments).describe().metadata_location, moves);
+  table_ = Table::open(is_path ? name : table(arguments).describe().metadata_location, moves,
+                       storage_properties());
   return *table_;
 }
 

@@ -24,6 +24,8 @@ class Session {
 
   /// Refused in a transaction, which concerns one table.
   [[nodiscard]] Catalog catalog() const;
+  /// For what reaches files without the catalog.
+  [[nodiscard]] Properties storage_properties() const;
   /// The one that TABLE names.
   [[nodiscard]] Table& table(const Arguments& arguments);
   /// The same, where TABLE may also be a folder or a metadata file.

@@ -144,7 +144,7 @@ Command tasks_command() {
                [](Session& session, const Arguments& arguments) {
                  const std::string message =
                      run_write_task(read_text(arguments.text("PLAN")), to_files(arguments, "INPUT"),
-                                    session.run_options(arguments));
+                                    session.run_options(arguments), session.storage_properties());
                  clear_progress();
                  std::cout << message << '\n';
                }},

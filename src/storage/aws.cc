@@ -4,8 +4,7 @@
 #include <aws/core/auth/AWSCredentialsProviderChain.h>
 #include <aws/core/client/DefaultRetryStrategy.h>
 #include <aws/core/config/ConfigAndCredentialsCacheManager.h>
-#include <aws/sts/STSClient.h>
-#include <aws/sts/model/AssumeRoleRequest.h>
+#include <aws/core/utils/xml/XmlSerializer.h>
 
 #include <mutex>
 
@@ -18,10 +17,13 @@
 namespace calve::storage {
 namespace {
 
-constexpr Aws::Client::ClientConfigurationInitValues without_asking_ec2{.shouldDisableIMDS = true};
-
 std::string profile_of(const Properties& properties) {
   return setting(properties, {"s3.profile-name", "client.profile-name"});
+}
+
+std::string region_or_default(const Properties& properties) {
+  const std::string region = aws_region(properties);
+  return region.empty() ? "us-east-1" : region;
 }
 
 std::optional<AwsCredentials> stated_credentials(const Properties& properties) {
@@ -84,30 +86,47 @@ class AssumedRole {
   }
 
  private:
+  /// Not through the SDK, which signs an empty path wrongly once it is told to keep S3's double slashes.
   void assume() {
     start_aws_sdk();
-    Aws::STS::STSClientConfiguration configuration(without_asking_ec2);
-    configure_aws_client(configuration, properties_);
-    configuration.retryStrategy = std::make_shared<Aws::Client::DefaultRetryStrategy>(3);
-    configuration.endpointOverride = setting(properties_, {"AWS_ENDPOINT_URL_STS", "AWS_ENDPOINT_URL"});
-    const AwsCredentials own = own_();
-    const Aws::STS::STSClient client(
-        Aws::Auth::AWSCredentials(own.access_key, own.secret_key, own.session_token), nullptr, configuration);
-
-    Aws::STS::Model::AssumeRoleRequest request;
-    request.SetRoleArn(arn_);
+    const std::string region = region_or_default(properties_);
+    std::string url = setting(properties_, {"AWS_ENDPOINT_URL_STS", "AWS_ENDPOINT_URL"});
+    if (url.empty())
+      url = cat("https://sts.", region, ".amazonaws.com", region.starts_with("cn-") ? ".cn" : "");
     const std::string session = setting(
         properties_, {"s3.role-session-name", "client.role-session-name", "client.assume-role.session-name"});
-    request.SetRoleSessionName(session.empty() ? "calve-" + random_uuid() : session);
     const std::string external_id = setting(properties_, {"client.assume-role.external-id"});
-    if (!external_id.empty()) request.SetExternalId(external_id);
-    const auto outcome = client.AssumeRole(request);
-    if (!outcome.IsSuccess()) {
-      fail("cannot assume the AWS role ", quote(arn_), ": ", printable(outcome.GetError().GetMessage()));
+    const AwsCredentials own = own_();
+    http::Request request{.method = "POST",
+                          .url = url,
+                          .headers = {{"Content-Type", "application/x-www-form-urlencoded"}},
+                          .body = cat("Action=AssumeRole&Version=2011-06-15&RoleArn=", http::escape(arn_),
+                                      "&RoleSessionName=", session.empty() ? "calve" : http::escape(session),
+                                      external_id.empty() ? "" : "&ExternalId=", http::escape(external_id)),
+                          .signer = http::AwsSigner{region, "sts", own.access_key, own.secret_key}};
+    if (!own.session_token.empty()) request.headers["X-Amz-Security-Token"] = own.session_token;
+    const http::Response response =
+        http::Client({.ca_file = setting(properties_, {"AWS_CA_BUNDLE"})}).send(request);
+
+    const auto answer = Aws::Utils::Xml::XmlDocument::CreateFromXmlString(response.body);
+    const auto text_at = [&](Keys path) {
+      Aws::Utils::Xml::XmlNode node = answer.GetRootElement();
+      for (const std::string_view name : path) {
+        if (!node.IsNull()) node = node.FirstChild(std::string(name));
+      }
+      return node.IsNull() ? "" : node.GetText();
+    };
+    const auto given = [&](std::string_view name) {
+      return text_at({"AssumeRoleResult", "Credentials", name});
+    };
+    if (!response.ok() || given("AccessKeyId").empty()) {
+      fail("cannot assume the AWS role ", quote(arn_), " at ", printable(http::without_secrets(url)), ": ",
+           response.status == 0
+               ? response.failure
+               : cat(printable(text_at({"Error", "Code"})), " (HTTP ", response.status, ')'));
     }
-    const auto& given = outcome.GetResult().GetCredentials();
-    keys_ = {given.GetAccessKeyId(), given.GetSecretAccessKey(), given.GetSessionToken()};
-    expiry_ms_ = given.GetExpiration().Millis();
+    keys_ = {given("AccessKeyId"), given("SecretAccessKey"), given("SessionToken")};
+    expiry_ms_ = Aws::Utils::DateTime(given("Expiration"), Aws::Utils::DateFormat::ISO_8601).Millis();
     renew_ms_ = (now_ms() + expiry_ms_) / 2;
   }
 
@@ -128,14 +147,13 @@ void start_aws_sdk() {
   std::call_once(started, [] {
     Aws::SDKOptions options;
     options.httpOptions.compliantRfc3986Encoding = true;
-    options.httpOptions.preservePathSeparators = true;
+    options.httpOptions.preservePathSeparators = true;  // `a//b` is another key than `a/b`.
     Aws::InitAPI(options);
   });
 }
 
 void configure_aws_client(Aws::Client::ClientConfiguration& configuration, const Properties& properties) {
-  const std::string region = aws_region(properties);
-  configuration.region = region.empty() ? "us-east-1" : region;
+  configuration.region = region_or_default(properties);
   const std::string bundle = setting(properties, {"AWS_CA_BUNDLE"});
   configuration.caFile = bundle.empty() ? http::system_ca_file() : bundle;
   configuration.allowSystemProxy = true;

@@ -6,6 +6,7 @@
 #include <arrow/util/io_util.h>
 
 #include <cerrno>
+#include <cstdlib>
 
 #include "base/error.h"
 #include "base/text.h"
@@ -37,6 +38,15 @@ void check(const arrow::Status& status, std::string_view action, std::string_vie
     fail_errno(action, path);
   }
   check_status(status, action, path);
+}
+
+/// This process's thread-local data would overflow the small stack of the JVM's thread that waits for child
+/// processes, and Hadoop would hang as it starts.
+void set_jvm_options() {
+  constexpr std::string_view option = "-Djdk.lang.processReaperUseDefaultStackSize=true";
+  const std::string options = setting({}, {"LIBHDFS_OPTS"});
+  if (options.contains(option)) return;
+  ::setenv("LIBHDFS_OPTS", cat(option, options.empty() ? "" : " ", options).c_str(), 1);
 }
 
 class LibHdfs final : public HdfsClient {
@@ -115,6 +125,7 @@ std::unique_ptr<HdfsClient> open_libhdfs(const Properties& properties, std::stri
   if (setting(properties, {"CLASSPATH"}).empty()) {
     fail("cannot reach ", quote(location), ": libhdfs needs CLASSPATH; set it to $(hadoop classpath --glob)");
   }
+  set_jvm_options();
   const std::string authority = parse_uri(location).authority;
   arrow::io::HdfsConnectionConfig config{.host = authority.empty() ? "default" : "hdfs://" + authority,
                                          .port = 0,

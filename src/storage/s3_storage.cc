@@ -75,7 +75,6 @@ class S3Output final : public OutputFile {
     sending_.clear();  // A part that arrives after the abort would stay.
     try {
       if (upload_.valid()) connection_->client.abort_upload(upload_.get());
-      if (may_exist_) connection_->client.remove(key_.bucket, {key_.name});
     } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the first failure is the one to tell
     }
   }
@@ -98,7 +97,6 @@ class S3Output final : public OutputFile {
     begin_step();
     if (upload_.valid()) send_part();
     while (!sending_.empty()) collect_part();
-    may_exist_ = true;
     if (upload_.valid()) {
       connection_->client.finish_upload(upload_.get(), etags_);
     } else {
@@ -147,7 +145,6 @@ class S3Output final : public OutputFile {
   std::vector<std::string> etags_;
   std::deque<std::future<std::string>> sending_;
   bool is_broken_ = false;
-  bool may_exist_ = false;
   bool is_closed_ = false;
 };
 
