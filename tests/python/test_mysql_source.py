@@ -300,12 +300,13 @@ def test_settings_that_take_a_restart(warehouse, tmp_path):
         mirror.sql(
             "CREATE TABLE parent (id INT PRIMARY KEY) SELECT 1 AS id",
             "CREATE TABLE T (id INT PRIMARY KEY, FOREIGN KEY (id) REFERENCES parent (id) ON DELETE CASCADE)",
+            "INSERT INTO t VALUES (1)",
         )
         assert "binlog-ignore-db" in mirror.once("source.table=hidden.t", code=2)
         mirror.source["table"] = "T"
         mirror.start()
         mirror.wait_until(lambda: "cascades" in mirror.log() and mirror.is_exact())
-        mirror.sql("INSERT INTO t VALUES (1)")
+        mirror.sql("DELETE FROM t")
         mirror.wait_until(mirror.is_exact)
         mirror.stop()
 
