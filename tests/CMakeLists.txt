@@ -24,3 +24,6 @@ foreach(scenario ${scenarios})
   add_test(NAME ${scenario} COMMAND run_scenario ${CMAKE_CURRENT_SOURCE_DIR}/${scenario})
   set_tests_properties(${scenario} PROPERTIES SKIP_RETURN_CODE 77)
 endforeach()
+
+add_subdirectory(simulator)
+add_library(system_faults MODULE system_faults.cc)

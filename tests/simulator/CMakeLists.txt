@@ -1,0 +1,16 @@
+file(GLOB sources CONFIGURE_DEPENDS *.cc)
+add_executable(simulate ${sources})
+target_include_directories(simulate PRIVATE ..)
+target_compile_options(simulate PRIVATE -O1)
+target_link_libraries(simulate PRIVATE calve_ingest)
+
+set(checks_for _ZN5calve6commit10checks_forERKNS0_6ChangeE)
+set_source_files_properties(main.cc PROPERTIES COMPILE_DEFINITIONS CHECKS_FOR_SYMBOL="${checks_for}")
+target_link_options(simulate PRIVATE LINKER:--wrap=pthread_mutex_lock LINKER:--wrap=${checks_for})
+
+add_test(NAME simulator/run COMMAND simulate run 0 1000)
+add_test(NAME simulator/sweep COMMAND simulate sweep 0 4)
+add_test(NAME simulator/repeat COMMAND simulate repeat 1000 100)
+foreach(check A D R F E E+ V M)
+  add_test(NAME simulator/without/${check} COMMAND simulate without ${check} 0 5000)
+endforeach()

@@ -1,0 +1,26 @@
+// One seeded history: a few processes at a time, each with one operation, on one table.
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+#include "simulator/world.h"
+
+namespace calve::sim {
+
+struct HistoryOptions {
+  std::uint64_t seed = 0;
+  /// If set, the only crash is at this step, or there is none for 0.
+  std::optional<std::int64_t> crash_at_step;
+  bool verbose = false;
+};
+
+struct HistoryResult {
+  std::string violation;  ///< Empty if every promise was kept.
+  std::int64_t steps = 0;
+  std::uint64_t digest = 0;
+};
+
+[[nodiscard]] HistoryResult run_history(const HistoryOptions& options, Counts& counts);
+
+}  // namespace calve::sim

@@ -1,0 +1,111 @@
+// The simulator's command line. docs/guarantees.md says what it shows.
+
+#include <algorithm>
+#include <cstdio>
+
+#include "base/error.h"
+#include "base/text.h"
+#include "commit/check_table.h"
+#include "simulator/history.h"
+
+namespace {
+
+using calve::cat;
+using calve::commit::Checks;
+using namespace calve::sim;
+
+constexpr const char* usage = R"(usage: simulate MODE FIRST_SEED COUNT
+
+  run             each seed's history
+  sweep           each seed's history once for each of its steps, with a crash at that step
+  repeat          each twice, which must give the same steps in the same order
+  without CHECK   with a conflict check switched off (A D R F E E+ V M), until a history catches that
+
+       simulate show SEED [CRASH_STEP]   prints one history, step by step
+)";
+
+const std::map<std::string_view, bool Checks::*> switches{
+    {"A", &Checks::added_data},         {"D", &Checks::added_deletes}, {"R", &Checks::removed_data},
+    {"F", &Checks::deletes_on_removed}, {"E", &Checks::targets_moved}, {"E+", &Checks::targets_deleted},
+    {"V", &Checks::rival_vectors},      {"M", &Checks::removed_live}};
+
+bool Checks::* switched_off = nullptr;
+
+struct Batch {
+  Counts counts;
+  int violations = 0;
+
+  HistoryResult run(const HistoryOptions& options) {
+    HistoryResult result = run_history(options, counts);
+    ++counts["histories"];
+    counts["steps"] += result.steps;
+    if (!result.violation.empty()) report(options, result.violation);
+    return result;
+  }
+
+  void report(const HistoryOptions& options, std::string_view what) {
+    ++violations;
+    const std::string step = options.crash_at_step ? cat(' ', *options.crash_at_step) : "";
+    std::puts(cat("simulate show ", options.seed, step, "  # ", what).c_str());
+    std::fflush(stdout);
+  }
+
+  void run(std::string_view mode, std::uint64_t seed) {
+    if (mode == "sweep") {
+      const std::int64_t steps = run({.seed = seed, .crash_at_step = 0}).steps;
+      for (std::int64_t step = 1; step <= steps; ++step) run({.seed = seed, .crash_at_step = step});
+      return;
+    }
+    const std::uint64_t digest = run({.seed = seed}).digest;
+    if (mode == "repeat" && run({.seed = seed}).digest != digest) report({seed}, "it does not repeat itself");
+  }
+};
+
+int refuse() {
+  std::fputs(usage, stderr);
+  return 2;
+}
+
+}  // namespace
+
+// The switches exist in this program alone: the linker's `--wrap` puts this between `checks_for` and its
+// callers.
+Checks real_checks_for(const calve::commit::Change& change) asm("__real_" CHECKS_FOR_SYMBOL);
+Checks switched_checks_for(const calve::commit::Change& change) asm("__wrap_" CHECKS_FOR_SYMBOL);
+Checks switched_checks_for(const calve::commit::Change& change) {
+  Checks checks = real_checks_for(change);
+  if (switched_off != nullptr) checks.*switched_off = false;
+  return checks;
+}
+
+int main(int count, char** values) {
+  std::vector<std::string_view> arguments(values + 1, values + count);
+  if (arguments.size() < 2) return refuse();
+  const std::string_view mode = arguments[0];
+  if (mode == "without") {
+    if (!switches.contains(arguments[1])) return refuse();
+    switched_off = switches.at(arguments[1]);
+    arguments.erase(arguments.begin());
+  }
+  const auto first = calve::parse_int(arguments.size() > 1 ? arguments[1] : "");
+  const auto second = calve::parse_int(arguments.size() > 2 ? arguments[2] : "");
+  Batch batch;
+  if (mode == "show" && first) {
+    batch.run({.seed = static_cast<std::uint64_t>(*first), .crash_at_step = second, .verbose = true});
+    return batch.violations;
+  }
+  if (!first || !second || (mode != "run" && mode != "sweep" && mode != "repeat" && mode != "without"))
+    return refuse();
+
+  const int most_violations = mode == "without" ? 1 : 20;
+  for (std::int64_t seed = *first; seed < *first + *second && batch.violations < most_violations; ++seed)
+    batch.run(mode, seed);
+  if (mode == "without") {
+    std::puts(
+        cat(batch.violations > 0 ? "caught" : "NOT caught", " in ", batch.counts["histories"], " histories")
+            .c_str());
+    return batch.violations > 0 ? 0 : 1;
+  }
+  for (const auto& [what, total] : batch.counts) std::puts(cat(what, ' ', total).c_str());
+  return batch.violations > 0 ? 1 : 0;
+}

@@ -1,0 +1,85 @@
+// Real pipelines, from their YAML files, on folders of Debezium events.
+
+#include "base/error.h"
+#include "base/text.h"
+#include "ingest/pipeline.h"
+#include "simulator/operations.h"
+
+namespace calve::sim {
+namespace {
+
+constexpr std::int64_t events_per_file = 2;
+
+std::string folder_of(std::size_t feed) { return cat("mem://disk/feed", feed); }
+
+void add_file(Scene& scene, std::size_t index) {
+  Feed& feed = scene.feeds[index];
+  // Names sort in the order of their arrival.
+  const std::string path =
+      cat(folder_of(index), "/in/", 1000 + (feed.events.size() / events_per_file), ".jsonl");
+  std::string text;
+  for (int i = 0; i < events_per_file; ++i) {
+    const auto [row, removes] =
+        feed.events.emplace_back(scene.row(feed.has_key ? scene.random.below(shared_keys) : scene.next_id++),
+                                 feed.has_key && scene.random.one_in(5));
+    text += cat(removes ? R"({"op":"d","before":)" : R"({"op":"u","after":)", R"({"id":)", row.id,
+                R"(,"part":)", row.part, R"(,"value":)", row.value, "}}\n");
+  }
+  scene.world.put(path, std::move(text));
+}
+
+std::string pipeline_file(Scene& scene, std::size_t index, int format_version) {
+  Random& random = scene.random;
+  const Feed& feed = scene.feeds[index];
+  std::string text =
+      cat("name: feed", index, "\ntable: db.t\non-rollback: replay\ncheckpoint: {rows: ", 1 + random.below(4),
+          "}\nsource: {path: in, format: debezium-json", feed.archives ? ", archive: done" : "",
+          "}\nmaintenance: ", random.one_in(2) ? "off" : "{min-input-files: 2}", '\n');
+  if (!feed.has_key) return text;
+  text += cat("key: [id]\nmerge: {value: sum}\ncache-size: ", random.one_in(4) ? "1MiB" : "1", '\n');
+  if (format_version == 1 || random.one_in(4)) text += "write-mode: copy-on-write\n";
+  return text;
+}
+
+/// A checkpoint applies the events from where its parent snapshot stands to where its own cursor does.
+Deed::Effect checkpoint_of(const Scene& scene, std::size_t index) {
+  return [&scene, index](const Snapshot& snapshot, Contents& contents) {
+    const std::string name = cat("feed", index);
+    const std::vector<std::string> cursor = split(snapshot.summary.at("calve.cursor." + name), ':');
+    const std::int64_t end = (*parse_int(cursor.at(2)) * events_per_file) + *parse_int(cursor.at(3));
+    const std::vector<Event>& events = scene.feeds[index].events;
+    std::int64_t& applied = contents.progress[name];
+    if (end < applied || end > std::ssize(events))
+      throw Violation{cat("its cursor goes from event ", applied, " to ", end, " of ", events.size())};
+    for (; applied < end; ++applied) apply(events[applied], contents);
+  };
+}
+
+void run(Actor& actor, std::size_t index) {
+  Scene& scene = actor.scene;
+  const std::string path = cat(folder_of(index), '/', scene.next_id++, ".yaml");
+  scene.world.put(path, pipeline_file(scene, index, scene.world.oracle.metadata()->format_version));
+  actor.deed.effects = {checkpoint_of(scene, index)};
+  actor.deed.repeats = true;
+  ingest::run_pipeline(actor.catalog, actor.storage, path, {.once = true, .run = actor.run});
+}
+
+}  // namespace
+
+void run_pipeline(Actor& actor) {
+  Scene& scene = actor.scene;
+  const std::size_t index = scene.random.below(std::ssize(scene.feeds));
+  for (std::int64_t files = 1 + scene.random.below(2); files > 0; --files) add_file(scene, index);
+  run(actor, index);
+}
+
+void drain_pipeline(Actor& actor, std::size_t feed) {
+  const auto unread = [&] {
+    auto progress = actor.scene.world.oracle.head().progress;
+    return std::ssize(actor.scene.feeds[feed].events) - progress[cat("feed", feed)];
+  };
+  if (unread() > 0) run(actor, feed);
+  if (unread() > 0) throw Violation{cat("the pipeline has ended without the last ", unread(), " events")};
+}
+
+}  // namespace calve::sim
