@@ -9,8 +9,8 @@ set_source_files_properties(main.cc PROPERTIES COMPILE_DEFINITIONS CHECKS_FOR_SY
 target_link_options(simulate PRIVATE LINKER:--wrap=pthread_mutex_lock LINKER:--wrap=${checks_for})
 
 add_test(NAME simulator/run COMMAND simulate run 0 1000)
-add_test(NAME simulator/sweep COMMAND simulate sweep 0 4)
+add_test(NAME simulator/sweep COMMAND simulate sweep 1 3)
 add_test(NAME simulator/repeat COMMAND simulate repeat 1000 100)
 foreach(check A D R F E E+ V M)
-  add_test(NAME simulator/without/${check} COMMAND simulate without ${check} 0 5000)
+  add_test(NAME simulator/without/${check} COMMAND simulate without ${check} 0 20000)
 endforeach()

@@ -67,6 +67,7 @@ class History {
 
  private:
   Faults choose_faults() {
+    if (is_contest(options_.seed) && !options_.crash_at_step) return {.stall_odds = 8};
     Faults faults{.crash_odds = random_.pick<std::int64_t>({0, 40, 150}),
                   .failure_odds = random_.pick<std::int64_t>({0, 0, 50, 200}),
                   .reply_odds = random_.pick<std::int64_t>({0, 2, 6}),
@@ -84,6 +85,12 @@ class History {
   /// A few kinds meet each other far more often than all of them would.
   std::vector<Operation> choose_operations() {
     std::vector<Operation> chosen;
+    if (is_contest(options_.seed)) {
+      const std::set<std::string_view> rivals{"overwrite", "delete", "update", "upsert", "compact"};
+      chosen = operations();
+      std::erase_if(chosen, [&](const Operation& operation) { return !rivals.contains(operation.name); });
+      return chosen;
+    }
     for (std::int64_t kinds = 2 + random_.below(4); kinds > 0; --kinds)
       chosen.push_back(random_.pick(operations()));
     if (random_.one_in(4)) chosen.push_back({"pipeline", run_pipeline});

@@ -8,6 +8,9 @@
 
 namespace calve::sim {
 
+/// Every fourth history has no faults, only writers that contend for the same rows.
+[[nodiscard]] inline bool is_contest(std::uint64_t seed) { return seed % 4 == 0; }
+
 struct HistoryOptions {
   std::uint64_t seed = 0;
   /// If set, the only crash is at this step, or there is none for 0.

@@ -61,6 +61,22 @@ struct Batch {
   }
 };
 
+/// Only wrong rows count, and only in a history that is sound with the check on.
+bool is_caught(bool Checks::* check, std::uint64_t first_seed, std::uint64_t count) {
+  Counts counts;
+  for (std::uint64_t seed = first_seed; seed < first_seed + count; ++seed) {
+    if (!is_contest(seed)) continue;
+    switched_off = check;
+    const std::string violation = run_history({.seed = seed}, counts).violation;
+    switched_off = nullptr;
+    if (!violation.contains("should not have")) continue;
+    std::puts(cat("seed ", seed, ": ", violation).c_str());
+    return run_history({.seed = seed}, counts).violation.empty();
+  }
+  std::puts("no history has caught it");
+  return false;
+}
+
 int refuse() {
   std::fputs(usage, stderr);
   return 2;
@@ -82,11 +98,8 @@ int main(int count, char** values) {
   std::vector<std::string_view> arguments(values + 1, values + count);
   if (arguments.size() < 2) return refuse();
   const std::string_view mode = arguments[0];
-  if (mode == "without") {
-    if (!switches.contains(arguments[1])) return refuse();
-    switched_off = switches.at(arguments[1]);
-    arguments.erase(arguments.begin());
-  }
+  const auto check = switches.find(arguments[1]);
+  if (check != switches.end()) arguments.erase(arguments.begin());
   const auto first = calve::parse_int(arguments.size() > 1 ? arguments[1] : "");
   const auto second = calve::parse_int(arguments.size() > 2 ? arguments[2] : "");
   Batch batch;
@@ -94,18 +107,13 @@ int main(int count, char** values) {
     batch.run({.seed = static_cast<std::uint64_t>(*first), .crash_at_step = second, .verbose = true});
     return batch.violations;
   }
-  if (!first || !second || (mode != "run" && mode != "sweep" && mode != "repeat" && mode != "without"))
-    return refuse();
+  if (!first || !second) return refuse();
+  if (mode == "without" && check != switches.end()) return is_caught(check->second, *first, *second) ? 0 : 1;
+  if (mode != "run" && mode != "sweep" && mode != "repeat") return refuse();
 
-  const int most_violations = mode == "without" ? 1 : 20;
+  constexpr int most_violations = 20;
   for (std::int64_t seed = *first; seed < *first + *second && batch.violations < most_violations; ++seed)
     batch.run(mode, seed);
-  if (mode == "without") {
-    std::puts(
-        cat(batch.violations > 0 ? "caught" : "NOT caught", " in ", batch.counts["histories"], " histories")
-            .c_str());
-    return batch.violations > 0 ? 0 : 1;
-  }
   for (const auto& [what, total] : batch.counts) std::puts(cat(what, ' ', total).c_str());
   return batch.violations > 0 ? 1 : 0;
 }

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "commit/summary.h"
 #include "data/table_writer.h"
 #include "ingest/upserter.h"
 #include "table/alter.h"
@@ -67,6 +68,29 @@ void append(Actor& actor) {
   expect_landed(actor);
 }
 
+/// As the driver of a write in many processes does, which asks again for as long as it gets no answer.
+void append_until_known(Actor& actor) {
+  const std::vector<Row> rows = new_rows(actor.scene);
+  actor.deed.effects = {putting(rows)};
+  OpenTable table = actor.open();
+  const data::WritePlan plan = data::make_write_plan(*table.view().metadata);
+  RowSource source(rows);
+  const commit::Change change{
+      .added = table::write_files(plan, {}, source, actor.storage, make_resources(actor.run)),
+      .snapshot_properties = {{std::string(commit::write_id_key), plan.write_id}},
+      .keep_files = true};
+  for (int tries = 1;; ++tries) {
+    try {
+      commit::commit_change(table, change);
+      break;
+    } catch (const Error& error) {
+      // The first try is known by its snapshot.
+      if (error.code() != ErrorCode::commit_unknown || actor.scene.expires_young || tries == 3) throw;
+    }
+  }
+  expect_landed(actor);
+}
+
 /// The stream's next epoch, or a replay of its last.
 void append_epoch(Actor& actor) {
   OpenTable table = actor.open();
@@ -123,13 +147,16 @@ struct Filter {
 
 Filter any_filter(Random& random) {
   const std::int64_t n = random.below(shared_keys);
-  switch (random.below(5)) {
+  switch (random.below(7)) {
     case 0:
+    case 4:
       return {cat("part = ", n % 2), [n](const Row& row) { return row.part == n % 2; }};
     case 1:
       return {cat("id % 3 = ", n % 3), [n](const Row& row) { return row.id % 3 == n % 3; }};
     case 2:
       return {cat("value > ", n + 2), [n](const Row& row) { return row.value > n + 2; }};
+    case 3:
+      return {"id < 100", [](const Row& row) { return row.id < 100; }};
     default:
       return {cat("id = ", n), [n](const Row& row) { return row.id == n; }};
   }
@@ -335,6 +362,7 @@ const std::vector<Operation>& operations() {
   constexpr std::string_view expired = "no snapshot";
   static const std::vector<Operation> all{
       {"append", append},
+      {"append until known", append_until_known},
       {"append an epoch", append_epoch},
       {"overwrite", overwrite},
       {"delete", delete_rows, {expired}},
@@ -351,7 +379,7 @@ const std::vector<Operation>& operations() {
       {"remove orphans", remove_orphans},
       {"roll back", roll_back, {expired, "not an ancestor"}},
       {"tag", tag, {expired, "already exists"}},
-      {"evolve", evolve, {"already", "downgrade"}},
+      {"evolve", evolve, {"already", "cannot go back"}},
   };
   return all;
 }
