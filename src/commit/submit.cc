@@ -83,13 +83,20 @@ bool numbers_taken(const TableMetadata& table, const TableMetadata& base,
 /// Absence proves nothing, since the edit may still be on its way.
 CommitResult settle(catalog::Catalog& catalog, const catalog::TableName& name, const LoadedTable& base,
                     const std::vector<Update>& updates, CommitResult answer, Backoff backoff) {
+  const auto shows_edit = [&](const std::optional<LoadedTable>& now) {
+    return now &&
+           (bears_mark(*now->metadata, updates) ||
+            (answer.outcome == Outcome::unknown && is_result(*now->metadata, *base.metadata, updates)));
+  };
   do {
     try {
       auto now = catalog.load(name);
-      if (now &&
-          (bears_mark(*now->metadata, updates) ||
-           (answer.outcome == Outcome::unknown && is_result(*now->metadata, *base.metadata, updates)))) {
-        return {.outcome = Outcome::committed, .table = std::move(*now)};
+      if (shows_edit(now)) {
+        // In a Hadoop catalog a late request can recreate a pruned version, which a load that began
+        // earlier takes for the newest.
+        now = catalog.load(name, &*now);
+        if (shows_edit(now)) return {.outcome = Outcome::committed, .table = std::move(*now)};
+        answer.outcome = Outcome::unknown;
       }
       if (answer.outcome == Outcome::lost_race) {
         answer.table = now.value_or(LoadedTable{});
