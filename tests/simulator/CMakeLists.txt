@@ -5,8 +5,11 @@ target_compile_options(simulate PRIVATE -O1)
 target_link_libraries(simulate PRIVATE calve_ingest)
 
 set(checks_for _ZN5calve6commit10checks_forERKNS0_6ChangeE)
-set_source_files_properties(main.cc PROPERTIES COMPILE_DEFINITIONS CHECKS_FOR_SYMBOL="${checks_for}")
-target_link_options(simulate PRIVATE LINKER:--wrap=pthread_mutex_lock LINKER:--wrap=${checks_for})
+set(needs_removed_live _ZN5calve6commit18needs_removed_liveERKNS0_6ChangeE)
+set_property(SOURCE main.cc PROPERTY COMPILE_DEFINITIONS CHECKS_FOR="${checks_for}"
+                                                         NEEDS_REMOVED_LIVE="${needs_removed_live}")
+target_link_options(simulate PRIVATE
+                    LINKER:--wrap=pthread_mutex_lock,--wrap=${checks_for},--wrap=${needs_removed_live})
 
 add_test(NAME simulator/run COMMAND simulate run 0 1000)
 add_test(NAME simulator/sweep COMMAND simulate sweep 1 3)

@@ -84,14 +84,21 @@ int refuse() {
 
 }  // namespace
 
-// The switches exist in this program alone: the linker's `--wrap` puts this between `checks_for` and its
-// callers.
-Checks real_checks_for(const calve::commit::Change& change) asm("__real_" CHECKS_FOR_SYMBOL);
-Checks switched_checks_for(const calve::commit::Change& change) asm("__wrap_" CHECKS_FOR_SYMBOL);
-Checks switched_checks_for(const calve::commit::Change& change) {
+// The switches exist in this program alone: the linker's `--wrap` puts these before the library's functions.
+using calve::commit::Change;
+
+Checks real_checks_for(const Change& change) asm("__real_" CHECKS_FOR);
+Checks switched_checks_for(const Change& change) asm("__wrap_" CHECKS_FOR);
+Checks switched_checks_for(const Change& change) {
   Checks checks = real_checks_for(change);
-  if (switched_off != nullptr) checks.*switched_off = false;
+  // A change without M gets E for the files that it removes, so M is switched off where it is made.
+  if (switched_off != nullptr && switched_off != &Checks::removed_live) checks.*switched_off = false;
   return checks;
+}
+
+bool switched_needs_removed_live(const Change& change) asm("__wrap_" NEEDS_REMOVED_LIVE);
+bool switched_needs_removed_live(const Change& change) {
+  return real_checks_for(change).removed_live && switched_off != &Checks::removed_live;
 }
 
 int main(int count, char** values) {
