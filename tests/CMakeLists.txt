@@ -27,3 +27,4 @@ endforeach()
 
 add_subdirectory(simulator)
 add_library(system_faults MODULE system_faults.cc)
+add_subdirectory(fuzz)

@@ -1,0 +1,105 @@
+#include <arrow/record_batch.h>
+
+#include "base/error.h"
+#include "codec/avro_container.h"
+#include "fuzz/targets.h"
+#include "input/events.h"
+
+namespace calve::fuzz {
+namespace {
+
+using namespace std::string_view_literals;
+
+/// Every path is the one file.
+class OneFile final : public storage::Storage {
+ public:
+  explicit OneFile(std::string_view bytes) : file_(std::make_shared<File>(bytes)) {}
+
+  std::shared_ptr<storage::InputFile> open(std::string_view) override { return file_; }
+  std::optional<storage::FileInfo> stat(std::string_view path) override {
+    return storage::FileInfo{std::string(path), file_->size()};
+  }
+  std::vector<storage::FileInfo> list(std::string_view, bool) override { return {}; }
+  std::unique_ptr<storage::OutputFile> create(std::string_view) override { refuse(); }
+  bool create_if_absent(std::string_view, std::string_view) override { refuse(); }
+  void replace(std::string_view, std::string_view) override { refuse(); }
+  void remove(std::span<const std::string>) override { refuse(); }
+
+ private:
+  struct File final : storage::InputFile {
+    explicit File(std::string_view all) : bytes(all) {}
+    [[nodiscard]] std::int64_t size() const override { return std::ssize(bytes); }
+    void read_at(std::int64_t offset, std::span<char> out) const override {
+      if (offset < 0 || offset > size() - std::ssize(out)) fail("a read passes the end of the file");
+      bytes.copy(out.data(), out.size(), offset);
+    }
+    std::string_view bytes;
+  };
+
+  [[noreturn]] static void refuse() { throw std::logic_error("a reader writes"); }
+
+  std::shared_ptr<File> file_;
+};
+
+/// As a pipeline reads a file: into the table's types, passing over bad records, and into those it infers.
+std::function<void(std::string_view)> reader_of(const std::string& format) {
+  return [format](std::string_view bytes) {
+    static const Resources resources = make_resources({.threads = 1});
+    const auto storage = std::make_shared<OneFile>(bytes);
+    const storage::FileInfo file = *storage->stat("/in/file");
+    const auto read = [&](const input::EventOptions& options) {
+      data::BatchStream batches =
+          data::read_in_turn(input::read_events(file, "/in", options, storage, resources));
+      while (const data::Batch batch = batches()) {
+        const arrow::Status status = batch->ValidateFull();
+        require(status.ok(), cat("rows are valid, but: ", status.message()));
+      }
+    };
+    read({.read = {.format = format},
+          .schema = sample_table().schema(),
+          .key_field_ids = {1},
+          .unknown_field = input::UnknownField::ignore,
+          .on_bad_record = [](const input::BadRecord&) {}});
+    read({.read = {.format = format},
+          .schema = input::infer_event_schema(file, "/in", {.format = format}, 3, storage, resources)});
+  };
+}
+
+std::string sample_avro() {
+  codec::avro::ContainerWriter writer(
+      R"({"type":"record","name":"r","fields":[{"name":"id","type":"long"},{"name":"name","type":["null","string"]},)"
+      R"({"name":"price","type":{"type":"bytes","logicalType":"decimal","precision":9,"scale":2}},)"
+      R"({"name":"tags","type":{"type":"array","items":{"type":"enum","name":"e","symbols":["a","b"]}}},)"
+      R"({"name":"counts","type":{"type":"map","values":"int"}}]})",
+      {}, {});
+  writer.record() += "\x02\x02\x04hi\x04\x05\x8c\x04\x00\x02\x00\x02\x02k\x06\x00"sv;
+  writer.end_record();
+  return writer.finish();
+}
+
+}  // namespace
+
+std::vector<Target> row_targets() {
+  const std::string row =
+      R"({"id":1,"name":"é\n\ud83d\udcb0","ok":true,"n":null,"x":-1.5e3,"price":14.20,"day":"2026-01-31",)"
+      R"("t":"17:30:05.25","at":"2026-01-31T10:00:00+01:00","tags":["a",null],"point":{"x":1,"y":2},"counts":{"k":3}})";
+  return {
+      {"json", reader_of("json"), {cat(row, '\n', row, '\n'), cat("[\n", row, R"(,{"id":2,"x":NaN}])")}},
+      {"debezium",
+       reader_of("debezium-json"),
+       {cat(R"({"op":"u","before":{"id":2},"after":)", row, "}\nnull\n", R"({"op":"d","before":{"id":1}})",
+            '\n'),
+        R"({"schema":{"type":"struct","fields":[{"field":"after","type":"struct","fields":[{"field":"id","type":)"
+        R"("int64"},{"field":"price","type":"bytes","name":"org.apache.kafka.connect.data.Decimal","parameters":)"
+        R"({"scale":"2"}},{"field":"at","type":"int64","name":"io.debezium.time.MicroTimestamp"}]}]},)"
+        R"("payload":{"op":"c","after":{"id":1,"price":"BYw=","at":5}}})"}},
+      {"csv",
+       reader_of("csv"),
+       {"id,name,ok,price,day,at,tags\r\n1,\"a,\"\"b\r\nc\",yes,\"1,234.50\",31 Jan 2026,2026-01-31 5:30 "
+        "PM,[]\r\n",
+        "\xef\xbb\xbfTitle;;\n;;\nid;x;day\n1;1.234,5;25.03.2026\n2;NA;\n"}},
+      {"avro", reader_of("avro"), {sample_avro()}},
+  };
+}
+
+}  // namespace calve::fuzz
