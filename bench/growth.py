@@ -55,7 +55,8 @@ def pipeline(folder: Path, files: int, files_in_checkpoint: int) -> Path:
         (folder / "in" / f"{number:06}.jsonl").write_text("".join(json.dumps(e) + "\n" for e in events))
     (folder / "p.yaml").write_text(
         "name: p\ntable: db.t\ncreate: {schema: 'id bigint not null, total bigint'}\nkey: id\n"
-        f"source: {{path: in, archive: done}}\ncheckpoint: {{files: {files_in_checkpoint}}}\nmaintenance: off\n"
+        f"source: {{path: in, archive: done}}\ncheckpoint: {{files: {files_in_checkpoint}}}\n"
+        "maintenance: off\n"
     )
     return folder / "p.yaml"
 
@@ -88,7 +89,8 @@ def measure_jobs(context: Context, jobs: Callable[[Job, Path, int], None], size:
     results: dict[str, Measured] = {}
 
     def job(name: str, *arguments: Argument) -> Measured:
-        results[name] = measure(warehouse.command(*arguments, f"--memory={BUDGET_MIB}MiB"))
+        budget = [] if name in ("orphans", "expire") else [f"--memory={BUDGET_MIB}MiB"]
+        results[name] = measure(warehouse.command(*arguments, *budget))
         return results[name]
 
     jobs(job, folder, size)

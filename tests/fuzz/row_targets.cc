@@ -1,9 +1,11 @@
 #include <arrow/record_batch.h>
 
 #include "base/error.h"
+#include "base/text.h"
 #include "codec/avro_container.h"
 #include "fuzz/targets.h"
 #include "input/events.h"
+#include "support/sample_binlog.h"
 
 namespace calve::fuzz {
 namespace {
@@ -65,6 +67,11 @@ std::function<void(std::string_view)> reader_of(const std::string& format) {
   };
 }
 
+void read_binlog(std::string_view log) {
+  for (const data::Batch& batch : input::mysql::decode(log).batches)
+    require(batch->Validate().ok(), "rows are valid");
+}
+
 std::string sample_avro() {
   codec::avro::ContainerWriter writer(
       R"({"type":"record","name":"r","fields":[{"name":"id","type":"long"},{"name":"name","type":["null","string"]},)"
@@ -98,6 +105,7 @@ std::vector<Target> row_targets() {
        {"id,name,ok,price,day,at,tags\r\n1,\"a,\"\"b\r\nc\",yes,\"1,234.50\",31 Jan 2026,2026-01-31 5:30 "
         "PM,[]\r\n",
         "\xef\xbb\xbfTitle;;\n;;\nid;x;day\n1;1.234,5;25.03.2026\n2;NA;\n"}},
+      {"binlog", read_binlog, {*from_hex(input::mysql::log_hex)}},
       {"avro", reader_of("avro"), {sample_avro()}},
   };
 }

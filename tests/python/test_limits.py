@@ -1,4 +1,4 @@
-"""Large input is taken, oversized input is refused under a cap on memory and time, and nothing leaves the warehouse."""
+"""Large input is taken, oversized input is refused under caps, and nothing leaves the warehouse."""
 
 import gzip
 import json
