@@ -14,6 +14,8 @@ namespace {
 
 /// The one way in which a pipeline may be unable to go on by itself; docs/pipelines.md says what to do.
 constexpr std::string_view replay_out_of_reach = "cannot replay";
+/// Of two instances that start together, one may archive a file that the other has just listed.
+constexpr std::string_view archived_by_another = "there is no file 'mem://disk/feed";
 
 /// The key index draws its seed once in a program's life, which must not be part of any history.
 void seed_key_index() {
@@ -142,7 +144,7 @@ class History {
         break;
       case ErrorCode::failed:
         world_.count("ended: failed");
-        is_excused &= deed.met_fault || world_.has_lost_history();
+        is_excused &= deed.met_fault || world_.has_lost_history() || message.contains(archived_by_another);
         break;
     }
     if (!is_excused) world_.violate(process, cat("it fails without cause: ", message));

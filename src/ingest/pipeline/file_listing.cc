@@ -63,27 +63,15 @@ bool is_start_of(const storage::InputFile& to, const storage::InputFile& from) {
   return true;
 }
 
-void copy_bytes(storage::Storage& storage, const std::string& from, const std::string& to) {
-  const std::shared_ptr<storage::InputFile> input = storage.open(from);
+void copy_bytes(storage::Storage& storage, const storage::InputFile& input, const std::string& to) {
   const std::unique_ptr<storage::OutputFile> output = storage.create(to);
   std::string block;
-  for (std::int64_t offset = 0; offset < input->size(); offset += copy_block_bytes) {
-    block.resize(std::min(copy_block_bytes, input->size() - offset));
-    input->read_at(offset, block);
+  for (std::int64_t offset = 0; offset < input.size(); offset += copy_block_bytes) {
+    block.resize(std::min(copy_block_bytes, input.size() - offset));
+    input.read_at(offset, block);
     output->append(block);
   }
   output->close();
-}
-
-/// Removes what an earlier try has left at `to`. False if that try has done all there is to do.
-bool make_way(storage::Storage& storage, const std::string& from, const std::string& to) {
-  if (!storage.stat(to)) return true;
-  if (!storage.stat(from)) return false;
-  if (!is_start_of(*storage.open(to), *storage.open(from))) {
-    fail("cannot move ", quote(from), " to ", quote(to), ": another file is there; move that one away");
-  }
-  storage.remove(std::span(&to, 1));
-  return true;
 }
 
 }  // namespace
@@ -150,14 +138,25 @@ std::string original_name(const SourceFile& archived) {
   return std::string(archived.name).erase(file_name_start(archived.name), number_digits + 1);
 }
 
+// Another instance may be making the same copy, and about to remove `from`. So that is held open before its
+// copy is removed, and a whole remote copy, which is durable, stays.
 void copy_file(storage::Storage& storage, const std::string& from, const std::string& to) {
-  if (make_way(storage, from, to)) copy_bytes(storage, from, to);
+  if (storage.stat(to) && !storage.stat(from)) return;
+  const std::shared_ptr<storage::InputFile> input = storage.open(from);
+  if (storage.stat(to)) {
+    const std::shared_ptr<storage::InputFile> earlier = storage.open(to);
+    if (!is_start_of(*earlier, *input)) {
+      fail("cannot move ", quote(from), " to ", quote(to), ": another file is there; move that one away");
+    }
+    if (earlier->is_remote() && earlier->size() == input->size()) return;
+    storage.remove(std::span(&to, 1));
+  }
+  copy_bytes(storage, *input, to);
 }
 
 void move_file(storage::Storage& storage, const std::string& from, const std::string& to) {
-  if (!make_way(storage, from, to)) return;
-  if (!rename_locally(from, to)) {
-    copy_bytes(storage, from, to);
+  if (storage.stat(to) || !rename_locally(from, to)) {
+    copy_file(storage, from, to);
     storage.remove(std::span(&from, 1));
   }
   // The position is about to forget the file, so it must not come back after a power cut.
