@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 
 from scikit_build_core import build
-from scikit_build_core.build import build_sdist, prepare_metadata_for_build_wheel
+from scikit_build_core.build import build_sdist
 
 __all__ = ["build_sdist", "build_wheel", "prepare_metadata_for_build_wheel"]
 
@@ -31,6 +31,11 @@ def platform_tag(prefix: Path) -> str:
     (sysroot,) = prefix.glob("conda-meta/sysroot_linux-*.json")
     glibc = sysroot.name.split("-")[-2]
     return f"manylinux_{glibc.replace('.', '_')}_{platform.machine()}"
+
+
+def prepare_metadata_for_build_wheel(metadata_directory: str, config_settings: Settings | None = None) -> str:
+    use_build_environment()  # Even this looks for CMake.
+    return str(build.prepare_metadata_for_build_wheel(metadata_directory, config_settings))
 
 
 def build_wheel(

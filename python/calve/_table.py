@@ -67,10 +67,19 @@ class Table:
         self._name = handle.describe().name
 
     @staticmethod
-    def open(path: Path, *, relocate: Mapping[str, Path] | None = None) -> "Table":
+    def open(
+        path: Path,
+        *,
+        relocate: Mapping[str, Path] | None = None,
+        properties: options.Properties | None = None,
+    ) -> "Table":
         """A table's folder or metadata file, for reading. `relocate` maps a moved table's old location to
         its new."""
-        return Table(_native.Table.open(os.fspath(path), _convert.properties(relocate)))
+        return Table(
+            _native.Table.open(
+                os.fspath(path), _convert.properties(relocate), _convert.properties(properties)
+            )
+        )
 
     @staticmethod
     def from_pyiceberg(table: Any) -> "Table":
@@ -78,7 +87,7 @@ class Table:
         from calve._catalog import Catalog
 
         if type(table).__name__ == "StaticTable":
-            return Table.open(table.metadata_location)
+            return Table.open(table.metadata_location, properties=table.io.properties)
         return Catalog.from_pyiceberg(table.catalog).load_table(table.name())
 
     def __repr__(self) -> str:

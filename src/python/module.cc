@@ -98,8 +98,8 @@ void bind_catalog(nb::module_& module) {
 void bind_reading(nb::class_<Table>& table) {
   table
       .def_static("open",
-                  [](Text path, const Properties& relocate) {
-                    return Call().run([&] { return Table::open(path, relocate); });
+                  [](Text path, const Properties& relocate, const Properties& storage) {
+                    return Call().run([&] { return Table::open(path, relocate, storage); });
                   })
       .def("refresh", released<Table>(&Table::refresh))
       .def("frozen", &Table::frozen)

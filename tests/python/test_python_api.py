@@ -227,6 +227,7 @@ def test_names_and_namespaces(catalog, table):
 
 def test_it_takes_pyicebergs_tables_catalogs_and_configurations(tmp_path):
     from pyiceberg.catalog import load_catalog
+    from pyiceberg.table import StaticTable
 
     settings = {"type": "sql", "uri": f"sqlite:///{tmp_path}/theirs.db", "warehouse": tmp_path.as_uri()}
     theirs = load_catalog("prod", **settings)
@@ -236,6 +237,7 @@ def test_it_takes_pyicebergs_tables_catalogs_and_configurations(tmp_path):
     calve.Catalog.from_pyiceberg(theirs).write("db.t", rows((2, "a", 1)))
     calve.Catalog.from_pyiceberg(settings, "prod").write("db.t", rows((3, "a", 1)))
     assert sorted(their_table.refresh().scan().to_arrow()["id"].to_pylist()) == [1, 2, 3]
+    assert calve.Table.from_pyiceberg(StaticTable.from_metadata(their_table.metadata_location)).count() == 3
     with pytest.raises(calve.BadInputError, match="needs the 'uri'"):
         calve.Catalog.from_pyiceberg({"type": "glue"})
 
