@@ -173,15 +173,18 @@ void TableWriter::State::write_deferred() {
   for (const Route* route : direct) files.close(*route->series);
   OpenFiles::Series* series = nullptr;
   std::int32_t current = not_deferred;
+  // Their manifest entries need room, which so many small files can spare.
+  const bool has_many = deferred.size() >= many_files;
   sorter->finish([&](std::int32_t group, Batch rows) {
     if (group != current) {
       if (series != nullptr) files.close(*series);
-      if (group % many_files == 0 && deferred.size() >= many_files) release_freed_memory();
+      if (has_many && group % (many_files / 4) == 0) release_freed_memory();
       series = &files.open(*deferred[group]);
       current = group;
     }
     const std::int64_t bytes = used_bytes(*rows);
     files.write(*series, {.batch = std::move(rows), .bytes = bytes});
+    if (has_many) files.keep_within(queue_bytes / 4, resources.memory_bytes / 8);
     keep_within_budget();
   });
   sorter.reset();
