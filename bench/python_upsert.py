@@ -13,7 +13,7 @@ from streams import ad_stream, digest
 
 import calve
 
-SLICES = 4
+SLICES = 6
 TABLE = "db.ads"
 KEY = "request_id"
 
