@@ -11,7 +11,7 @@ namespace calve {
 
 struct CatalogOptions {
   std::string warehouse;  ///< Empty: `./warehouse`.
-  std::string catalog;    ///< `sqlite:///FILE` or `hadoop:LOCATION`. Empty: `WAREHOUSE/catalog.db`.
+  std::string catalog;    ///< A URI, as for `--catalog`. Empty: `WAREHOUSE/catalog.db`.
   Properties properties;  ///< Iceberg's catalog and storage properties.
 };
 
