@@ -98,6 +98,10 @@ use_python_environment() {
   export CALVE_PYTHON_PREFIX=$prefix PYTHONDONTWRITEBYTECODE=1 PYTHONNOUSERSITE=1
   once "$prefix.packages" python -m pip install --quiet --root-user-action ignore \
     --requirement tools/python-requirements.txt || die "cannot install tools/python-requirements.txt"
+  # The tests import these, and mypy reads them, even where no server starts.
+  once "$prefix.services-$(digest tools/service-requirements.txt)" python -m pip install --quiet \
+    --root-user-action ignore --requirement tools/service-requirements.txt ||
+    die "cannot install tools/service-requirements.txt"
   once "$prefix.package-$(digest tools/package-requirements.txt)" python -m pip install --quiet \
     --root-user-action ignore --requirement tools/package-requirements.txt ||
     die "cannot install tools/package-requirements.txt"
@@ -131,9 +135,6 @@ use_spark_environment() {
   use_python_environment
   once "$prefix.spark" python -m pip install --quiet --root-user-action ignore \
     --requirement tools/spark-requirements.txt || die "cannot install tools/spark-requirements.txt"
-  once "$prefix.services-$(digest tools/service-requirements.txt)" python -m pip install --quiet \
-    --root-user-action ignore --requirement tools/service-requirements.txt ||
-    die "cannot install tools/service-requirements.txt"
   use_conda_environment java tools/java-environment.yml
   export JAVA_HOME=$prefix/lib/jvm
   CALVE_SPARK_JARS=$CALVE_CACHE/jars/spark-$(digest tools/spark-jars.txt)

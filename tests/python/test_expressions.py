@@ -5,7 +5,6 @@ from random import Random
 import pyarrow.parquet
 import pytest
 from differential.values import KINDS, Column, arrow_rows, draw_test, literal, sql_rows
-from pyspark.errors import PySparkException
 
 pytestmark = pytest.mark.spark
 
@@ -69,6 +68,8 @@ def draw_rows(random):
 
 @pytest.mark.parametrize("seed", [0, *(pytest.param(seed, marks=pytest.mark.deep) for seed in range(1, 16))])
 def test_expressions_agree_with_spark(warehouse, spark, tmp_path, seed):
+    from pyspark.errors import PySparkException
+
     random = Random(seed)
     rows = draw_rows(random)
     pyarrow.parquet.write_table(arrow_rows(COLUMNS, rows), tmp_path / "rows.parquet")
