@@ -9,6 +9,7 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Literal
 
 from engines import Argument, Warehouse
 
@@ -78,11 +79,34 @@ def measure(command: Sequence[Argument], env: Mapping[str, str] | None = None) -
     return Measured(seconds, cpu_seconds, peak_kib / 1024, output)
 
 
+@dataclass(frozen=True)
+class Figure:
+    """A measurement that has a target. A headline, which goes into the chart, names its work and its peer."""
+
+    name: str
+    measured: float
+    target: float
+    bound: Literal["at least", "at most"]
+    work: str = ""
+    peer: str = ""
+
+    @property
+    def met(self) -> bool:
+        return self.measured >= self.target if self.bound == "at least" else self.measured <= self.target
+
+    def __str__(self) -> str:
+        return f"{self.name}: {self.measured:,.2f}, target {self.bound} {self.target:g}"
+
+
 @dataclass
 class Report:
-    """Markdown, printed as it comes, and the targets that were missed."""
+    """Markdown, printed as it comes, and the figures that were judged."""
 
-    missed: list[str] = field(default_factory=list)
+    figures: list[Figure] = field(default_factory=list)
+
+    @property
+    def missed(self) -> list[str]:
+        return [str(figure) for figure in self.figures if not figure.met]
 
     def note(self, text: str) -> None:
         print(f"{text}\n", flush=True)
@@ -94,12 +118,16 @@ class Report:
         self.note("\n".join([line(header), "|" + "---|" * len(header), *map(line, rows)]))
 
     def at_least(self, what: str, measured: float, target: float) -> None:
-        self._judge(f"{what}: {measured:,.2f}, target at least {target:g}", measured >= target)
+        self._judge(Figure(what, measured, target, "at least"))
 
     def at_most(self, what: str, measured: float, target: float) -> None:
-        self._judge(f"{what}: {measured:,.2f}, target at most {target:g}", measured <= target)
+        self._judge(Figure(what, measured, target, "at most"))
 
-    def _judge(self, text: str, met: bool) -> None:
-        self.note(f"- {text} ({'met' if met else 'MISSED'})")
-        if not met:
-            self.missed.append(text)
+    def headline(self, work: str, peer: str, times_as_fast: float, target: float) -> None:
+        """Like `at_least`, and a bar of the chart, labelled `peer`, under the heading `work`."""
+        name = f"{work}, times as fast as {peer}"
+        self._judge(Figure(name, times_as_fast, target, "at least", work, peer))
+
+    def _judge(self, figure: Figure) -> None:
+        self.note(f"- {figure} ({'met' if figure.met else 'MISSED'})")
+        self.figures.append(figure)
