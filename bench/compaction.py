@@ -6,7 +6,8 @@ from typing import Any
 
 from engines import Warehouse, start_spark
 from harness import Context, Report, measure
-from load import TABLE, check_order, fingerprint, live_files
+from load_peers import TABLE
+from loaders import check_order, fingerprint, live_files
 
 RUNS = 2
 PARTITIONS = 20
