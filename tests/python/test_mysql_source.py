@@ -10,7 +10,7 @@ from servers.mysql import PASSWORD, MySql
 
 pytestmark = pytest.mark.server
 
-RELOAD = "source.on-gap=reload"
+RELOAD = "source.on-data-loss=reload"
 
 
 @pytest.fixture
@@ -190,7 +190,7 @@ def test_column_changes_that_stop_the_pipeline(small):
 def test_a_gap_stops_the_pipeline_until_it_may_reload(small, statements, message):
     small.sql("DELETE FROM t WHERE id = 1", *statements)
     error = small.once(code=2)
-    assert message in error and "on-gap" in error
+    assert message in error and "on-data-loss" in error
     assert sorted(row["id"] for row in small.rows()) == [2, 3]
     small.sync(RELOAD)
     small.sql("INSERT INTO t (id, n) VALUES (9, 9)")

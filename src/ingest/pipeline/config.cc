@@ -132,8 +132,7 @@ LookupConfig parse_lookup(const Setting& lookup, const std::string& folder) {
   config.stream = parse_streaming_source(source, folder, "");
   if (config.stream) return config;
   const Setting type = source["type"];
-  if (type.present() ? type.choice({"files", "iceberg", "table", "kafka", "mysql"}) != 0
-                     : source["table"].present()) {
+  if (type.present() ? type.choice({"files", "iceberg", "kafka", "mysql"}) != 0 : source["table"].present()) {
     source.allow_keys({"type", "table", "ref"});
     config.table = table_name(source.require("table"));
     config.ref = source["ref"].text();

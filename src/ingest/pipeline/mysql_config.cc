@@ -27,9 +27,9 @@ input::mysql::TableName parse_table(const Setting& table, const std::string& dat
 }  // namespace
 
 input::FeedConfig parse_mysql_source(const Setting& source, const std::string& folder) {
-  source.allow_keys({"type", "url", "table", "server-id", "on-gap"});
-  input::mysql::FeedOptions options{.address = parse_url(source.require("url"), folder),
-                                    .reloads_on_gap = source["on-gap"].choice({"fail", "reload"}) == 1};
+  source.allow_keys({"type", "url", "table", "server-id", "on-data-loss"});
+  input::mysql::FeedOptions options{.address = parse_url(source.require("url"), folder)};
+  options.reloads_on_gap = source["on-data-loss"].choice({"fail", "reload"}) == 1;
   options.table = parse_table(source.require("table"), options.address.database);
   const Setting server_id = source["server-id"];
   if (server_id.count() > UINT32_MAX) server_id.refuse(cat("it can be at most ", UINT32_MAX));

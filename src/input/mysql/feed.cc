@@ -83,8 +83,8 @@ class Feed final : public ChangeFeed {
 
   [[noreturn]] void refuse(const Gap& gap) const {
     bad_input("cannot follow MySQL table ", quote(options_.table.text()), ": ", gap.cause,
-              "; to empty the copy and take it anew, give the source 'on-gap: reload' "
-              "(--set source.on-gap=reload)");
+              "; to empty the copy and take it anew, give the source 'on-data-loss: reload' "
+              "(--set source.on-data-loss=reload)");
   }
 
   [[nodiscard]] bool has_unique_key() {
