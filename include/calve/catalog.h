@@ -62,8 +62,4 @@ class CALVE_API Catalog {
 /// are what the functions that need no catalog take as `storage`.
 [[nodiscard]] CALVE_API CatalogOptions resolve_catalog(const CatalogOptions& options);
 
-/// `print_rows` into a file on a remote store. On an object store it appears only when it is whole.
-CALVE_API std::int64_t upload_rows(Rows rows, std::string_view format, std::string_view location,
-                                   const Properties& storage = {});
-
 }  // namespace calve

@@ -6,6 +6,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <variant>
 #include <vector>
 
@@ -55,5 +56,9 @@ using Input = std::variant<Files, Rows>;
 /// Writes rows as `table` (aligned text, safe for a terminal), `csv`, `jsonl`, `json` (an array of
 /// objects), `parquet` or `arrow`, and returns how many there were.
 CALVE_API std::int64_t print_rows(Rows rows, std::string_view format, std::ostream& out);
+
+/// `print_rows` into a file on a remote store. On an object store it appears only when it is whole.
+CALVE_API std::int64_t upload_rows(Rows rows, std::string_view format, std::string_view location,
+                                   const Properties& storage = {});
 
 }  // namespace calve

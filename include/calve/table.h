@@ -117,20 +117,17 @@ class CALVE_API Table {
   void commit();
   void abort();
 
-  struct State;
-  explicit Table(std::unique_ptr<State> state);
   Table(Table&&) noexcept;
   Table& operator=(Table&&) noexcept;
   ~Table();
+
+  /// The library's own way to make a handle; no part of the API.
+  struct State;
+  explicit Table(std::unique_ptr<State> state);
 
  private:
   friend class Worker;
   std::unique_ptr<State> state_;
 };
-
-/// `Worker::write` of calve/tasks.h, for a process that runs one task.
-[[nodiscard]] CALVE_API std::string run_write_task(std::string_view plan, Input input,
-                                                   const RunOptions& run = {},
-                                                   const Properties& storage = {});
 
 }  // namespace calve

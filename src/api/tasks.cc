@@ -71,11 +71,6 @@ std::string Worker::compact(std::string_view task, const RunOptions& run) {
   return table::run_compaction_task(task, state_->storage, make_resources(run));
 }
 
-std::string run_write_task(std::string_view plan, Input input, const RunOptions& run,
-                           const Properties& storage) {
-  return Worker(storage).write(plan, std::move(input), run);
-}
-
 Rows partition_hashes(std::string_view plan, Rows rows) {
   return api::to_rows(table::partition_hashes(table::decode_plan(plan), api::to_reader(std::move(rows))));
 }

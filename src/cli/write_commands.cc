@@ -2,6 +2,7 @@
 
 #include <iostream>
 
+#include "calve/tasks.h"
 #include "calve/units.h"
 #include "cli/console.h"
 #include "cli/session.h"
@@ -142,9 +143,10 @@ Command tasks_command() {
                {},
                concat({{plan, inputs_argument()}, input_options(), resource_options()}),
                [](Session& session, const Arguments& arguments) {
+                 Worker worker(session.storage_properties());
+                 const std::string plan_text = read_text(arguments.text("PLAN"));
                  const std::string message =
-                     run_write_task(read_text(arguments.text("PLAN")), to_files(arguments, "INPUT"),
-                                    session.run_options(arguments), session.storage_properties());
+                     worker.write(plan_text, to_files(arguments, "INPUT"), session.run_options(arguments));
                  clear_progress();
                  std::cout << message << '\n';
                }},

@@ -12,6 +12,7 @@
 #include <filesystem>
 
 #include "calve/catalog.h"
+#include "calve/tasks.h"
 
 namespace calve {
 namespace {
@@ -88,10 +89,10 @@ TEST_F(Api, AStoppedWriteLeavesNothing) {
 
 TEST_F(Api, OfTwoAttemptsOfATaskOnlyTheChosenOneCounts) {
   const std::string plan = table.plan_write();
-  const std::string first = run_write_task(plan, rows_of({1}));
-  const std::string speculative = run_write_task(plan, rows_of({1}));
+  const std::string first = Worker().write(plan, rows_of({1}));
+  const std::string speculative = Worker().write(plan, rows_of({1}));
   table.abort_tasks(plan, {speculative});
-  EXPECT_EQ(table.commit_tasks(plan, {first, run_write_task(plan, rows_of({2}))}).rows_written, 2);
+  EXPECT_EQ(table.commit_tasks(plan, {first, Worker().write(plan, rows_of({2}))}).rows_written, 2);
   EXPECT_EQ(ids_of(table), (Ids{1, 2}));
   EXPECT_EQ(data_files(), 2);
 }
