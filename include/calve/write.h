@@ -40,10 +40,11 @@ struct WriteOptions {
   std::vector<std::string> key;    ///< For `upsert`. Empty: the table's identifier fields.
   Properties merge;                ///< For `upsert`: column, or `default`, to merge rule.
   std::string order_by;            ///< For `upsert`: a version column.
+  std::string soft_delete;         ///< For `upsert`: a boolean column that a delete sets, keeping the row.
   std::vector<std::string> files;  ///< For `rewrite`: data files, as `inspect` names them.
   bool merge_schema = false;       ///< Adds new columns, and widens types, in the same commit.
   std::optional<int> output_spec_id;
-  Properties properties;  ///< `write.*` properties that stand in for the table's, for this write.
+  Properties write_properties;  ///< They stand in for the table's `write.*`, for this write.
   CommitOptions commit;
   RunOptions run;
 };

@@ -71,14 +71,12 @@ class Table:
         path: Path,
         *,
         relocate: Mapping[str, Path] | None = None,
-        properties: options.Properties | None = None,
+        storage: options.Properties | None = None,
     ) -> "Table":
         """A table's folder or metadata file, for reading. `relocate` maps a moved table's old location to
-        its new."""
+        its new, and `storage` has `s3.*` and the like."""
         return Table(
-            _native.Table.open(
-                os.fspath(path), _convert.properties(relocate), _convert.properties(properties)
-            )
+            _native.Table.open(os.fspath(path), _convert.properties(relocate), _convert.properties(storage))
         )
 
     @staticmethod
@@ -87,7 +85,7 @@ class Table:
         from calve._catalog import Catalog
 
         if type(table).__name__ == "StaticTable":
-            return Table.open(table.metadata_location, properties=table.io.properties)
+            return Table.open(table.metadata_location, storage=table.io.properties)
         return Catalog.from_pyiceberg(table.catalog).load_table(table.name())
 
     def __repr__(self) -> str:

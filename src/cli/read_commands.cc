@@ -33,7 +33,7 @@ Options row_options() {
       {"--snapshot", "ID", "Read this snapshot"},
       {"--as-of", "TIME", "Read the table as it was then: 2026-01-31T12:00:00Z, or an age such as 2h"},
       {"--limit", "N", "At most this many rows"},
-      {"--format", "FORMAT", "table, csv, jsonl, parquet or arrow (default: by the file's ending, or table)"},
+      {"--format", "FORMAT", "table, csv, jsonl, json, parquet or arrow (default: by the file's ending)"},
       {"-o,--output", "FILE", "Write to this file"}};
 }
 
@@ -132,7 +132,7 @@ JsonObject to_json(const TableInfo& info) {
         columns.emplace_back().number("id", column.id).text("name", column.name).text("type", column.type);
     json.flag("required", column.required)
         .text("comment", column.comment)
-        .text("default", column.default_value);
+        .text("default_value", column.default_value);
   }
   JsonObject json;
   json.text("name", info.name).text("uuid", info.uuid).text("location", info.location);

@@ -15,14 +15,14 @@ Retention to_retention(const Arguments& arguments) {
 }
 
 RefOptions to_ref_options(const Arguments& arguments) {
-  return {arguments.number("--snapshot"), arguments.text("--from"), to_retention(arguments)};
+  return {arguments.number("--snapshot"), arguments.text("--from-ref"), to_retention(arguments)};
 }
 
 Command ref_command(RefType type) {
   const bool is_branch = type == RefType::branch;
   const std::string noun = is_branch ? "branch" : "tag";
   const Options target{{"--snapshot", "ID", "The snapshot to point at (default: the head of main)"},
-                       {"--from", "REF", "Point at the head of this branch or tag"}};
+                       {"--from-ref", "REF", "Point at the head of this branch or tag"}};
   Options retention{{"--max-ref-age", "AGE", "Expiry drops the " + noun + " when its snapshot is this old"}};
   if (is_branch) {
     retention.push_back({"--min-snapshots-to-keep", "N", "Expiry keeps at least this many of its snapshots"});

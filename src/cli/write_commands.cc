@@ -42,8 +42,12 @@ Option inputs_argument() {
 Options mode_options() {
   return {{"--mode", "MODE", "append (the default), overwrite, overwrite-partitions, upsert or rewrite"},
           {"--where", "EXPR", "For overwrite: the rows to replace; 'true' is the whole table"},
+          {"--merge", "COLUMN=RULE", "For upsert: how a column, or `default`, merges (default: last)",
+           Option::any},
+          {"--order-by", "COLUMN", "For upsert: a version column; an older row does not overwrite"},
+          {"--soft-delete", "COLUMN", "For upsert: a boolean column that marks a row as deleted"},
           {"--files", "PATH", "For rewrite: a data file whose live rows the input holds", Option::any},
-          {"--output-spec", "ID", "Partition the new files by this spec (default: the current one)"},
+          {"--output-spec-id", "ID", "Partition the new files by this spec (default: the current one)"},
           {"--write-property", "KEY=VALUE", "A write.* property for this write alone", Option::any}};
 }
 
@@ -55,10 +59,11 @@ WriteOptions to_write_options(Session& session, const Arguments& arguments) {
           .key = arguments.list("--key"),
           .merge = arguments.pairs("--merge"),
           .order_by = arguments.text("--order-by"),
+          .soft_delete = arguments.text("--soft-delete"),
           .files = arguments.all("--files"),
           .merge_schema = arguments.has("--merge-schema"),
-          .output_spec_id = arguments.small_number("--output-spec"),
-          .properties = arguments.pairs("--write-property"),
+          .output_spec_id = arguments.small_number("--output-spec-id"),
+          .write_properties = arguments.pairs("--write-property"),
           .commit = to_commit_options(arguments),
           .run = session.run_options(arguments)};
 }
@@ -123,6 +128,7 @@ std::vector<std::string> read_messages(const Arguments& arguments) {
 
 Command tasks_command() {
   const Option plan{"PLAN", "", "A file with what `tasks plan` printed", Option::one};
+  const Option key{"--key", "A,B", "For upsert: the columns that identify a row (default: the table's)"};
   const Options ending{
       table_argument(), plan, {"MESSAGE", "", "Files with what each `tasks run` printed", Option::any}};
   return {.name = "tasks",
@@ -133,7 +139,7 @@ Command tasks_command() {
               {"plan",
                "Print the plan of a write",
                {},
-               concat({{table_argument()}, mode_options(), commit_options()}),
+               concat({{table_argument()}, mode_options(), {key}, commit_options()}),
                [](Session& session, const Arguments& arguments) {
                  std::cout << session.table(arguments).plan_write(to_write_options(session, arguments))
                            << '\n';
@@ -182,10 +188,7 @@ std::vector<Command> write_commands() {
         "write shop.orders changes.jsonl --mode upsert --key order_id"},
        concat({{table_argument(), inputs_argument()},
                mode_options(),
-               {{"--merge", "COLUMN=RULE", "For upsert: how a column, or `default`, merges (default: last)",
-                 Option::any},
-                {"--order-by", "COLUMN", "For upsert: a version column; an older row does not overwrite"},
-                {"--merge-schema", "", "Add the input's new columns to the table"}},
+               {{"--merge-schema", "", "Add the input's new columns to the table"}},
                definition_options(),
                input_options(),
                changing}),

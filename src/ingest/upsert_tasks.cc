@@ -166,7 +166,7 @@ std::string plan_upsert_tasks(const plan::TableView& table, const WriteOptions& 
   }
   std::ignore = bind_rules(upsert, metadata);
   TaskPlan plan{.table_uuid = metadata.uuid,
-                .files = data::make_write_plan(metadata, options.properties, options.output_spec_id),
+                .files = data::make_write_plan(metadata, options.write_properties, options.output_spec_id),
                 .options = options,
                 .table = table::pinned(metadata, write_base(metadata, options.commit.branch))};
   plan.options.key.clear();
@@ -203,7 +203,8 @@ struct UpsertWorker::Kept {
     const auto traits = [](const TaskPlan& of, const Resources& with) {
       return std::tuple(
           std::tie(of.table_uuid, of.files.schema, of.files.spec, of.files.properties, of.options.key,
-                   of.options.merge, of.options.order_by, with.memory_bytes, with.spill_dir),
+                   of.options.merge, of.options.order_by, of.options.soft_delete, with.memory_bytes,
+                   with.spill_dir),
           with.pool->threads());
     };
     return traits(plan, resources) == traits(made_for, engine.resources());

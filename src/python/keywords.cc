@@ -126,13 +126,11 @@ void Keywords::read(WriteOptions& options) {
   get("key", options.key);
   get("merge", options.merge);
   get("order_by", options.order_by);
-  std::string soft_delete;
-  get("soft_delete", soft_delete);
-  if (!soft_delete.empty()) options.merge[soft_delete] = "soft-delete";
+  get("soft_delete", options.soft_delete);
   get("files", options.files);
   get("merge_schema", options.merge_schema);
   get("output_spec_id", options.output_spec_id);
-  get("write_properties", options.properties);
+  get("write_properties", options.write_properties);
   read(options.commit);
   read(options.run);
 }

@@ -54,6 +54,7 @@ std::string encode_plan(const TaskPlan& plan) {
     json.key("key").begin_array();
     for (const std::string& name : plan.options.key) json.text(name);
     json.end_array().member("order-by", plan.options.order_by);
+    json.member("soft-delete", plan.options.soft_delete);
     write_properties(json, "merge", plan.options.merge);
     json.key("table").raw(codec::encode_metadata(*plan.table));
   }
@@ -88,6 +89,7 @@ TaskPlan decode_plan(std::string_view text) {
   if (plan.options.mode != WriteMode::upsert) return plan;
   for (const codec::Json& name : json.items_of("key")) plan.options.key.emplace_back(name.as_text());
   plan.options.order_by = text_at("order-by");
+  plan.options.soft_delete = text_at("soft-delete");
   plan.options.merge = read_properties(json, "merge");
   plan.table = std::make_shared<const TableMetadata>(codec::decode_metadata(json.at("table").dump()));
   return plan;

@@ -89,8 +89,8 @@ void finish_rewrite(const plan::TableView& table, commit::Change& change) {
 }  // namespace
 
 data::WritePlan plan_files(const TableMetadata& table, const WriteOptions& options) {
-  if (!options.merge.empty() || !options.order_by.empty())
-    bad_input("--merge and --order-by are for --mode upsert");
+  if (!options.merge.empty() || !options.order_by.empty() || !options.soft_delete.empty())
+    bad_input("--merge, --order-by and --soft-delete are for --mode upsert");
   if (options.mode == WriteMode::overwrite && trim(options.where).empty()) {
     bad_input("--mode overwrite needs --where; 'true' overwrites the whole table");
   }
@@ -98,7 +98,7 @@ data::WritePlan plan_files(const TableMetadata& table, const WriteOptions& optio
     bad_input("--where is for --mode overwrite");
   if ((options.mode == WriteMode::rewrite) == options.files.empty())
     bad_input("--mode rewrite and --files go together");
-  data::WritePlan plan = data::make_write_plan(table, options.properties, options.output_spec_id);
+  data::WritePlan plan = data::make_write_plan(table, options.write_properties, options.output_spec_id);
   return options.mode == WriteMode::rewrite ? data::with_lineage(std::move(plan)) : plan;
 }
 

@@ -76,16 +76,12 @@ UpsertOptions engine::to_upsert_options(const WriteOptions& options, const Table
   if (upsert.key.empty()) upsert.key = schema.identifier_field_ids;
   if (upsert.key.empty())
     bad_input("an upsert needs a key, and the table has no identifier fields; give --key");
-  for (const auto& [name, rule] : options.merge) {
-    if (rule != "soft-delete") {
-      (name == "default" ? upsert.default_rule : upsert.rules[id_of(name)]) = parse_merge_rule(rule);
-    } else if (std::exchange(upsert.soft_delete, id_of(name))) {
-      bad_input("only one column can be the soft-delete column");
-    }
-  }
+  for (const auto& [name, rule] : options.merge)
+    (name == "default" ? upsert.default_rule : upsert.rules[id_of(name)]) = parse_merge_rule(rule);
   if (!options.order_by.empty()) upsert.order_by = id_of(options.order_by);
+  if (!options.soft_delete.empty()) upsert.soft_delete = id_of(options.soft_delete);
   const Properties& properties =
-      options.properties.contains("write.merge.mode") ? options.properties : table.properties;
+      options.write_properties.contains("write.merge.mode") ? options.write_properties : table.properties;
   upsert.copy_on_write =
       table.format_version == 1 ||
       choice_property(properties, "write.merge.mode", {"merge-on-read", "copy-on-write"}) == "copy-on-write";
@@ -101,7 +97,7 @@ WriteResult upsert(commit::OpenTable& table, input::Source& source, const WriteO
   Engine upserting(table, to_upsert_options(options, *metadata), resources,
                    {.once = true,
                     .retries = retries,
-                    .overrides = options.properties,
+                    .overrides = options.write_properties,
                     .output_spec_id = options.output_spec_id});
   // The shares of the next checkpoint and of compaction are free here.
   Replay input(source, schema, resources.share(budget::events + budget::compaction));
