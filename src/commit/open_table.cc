@@ -296,12 +296,6 @@ OpenTable OpenTable::read_only(catalog::LoadedTable table) {
   return OpenTable(std::make_unique<State>(nullptr, catalog::TableName{}, std::move(table)));
 }
 
-OpenTable OpenTable::reopen() const {
-  if (state_->is_new) fail("table ", state_->quoted_name(), " has not been created yet");
-  return OpenTable(std::make_unique<State>(state_->catalog, state_->name, state_->loaded, state_->cache,
-                                           state_->transfers));
-}
-
 std::string OpenTable::name() const {
   return state_->catalog ? to_string(state_->name) : state_->loaded.metadata->location;
 }

@@ -47,9 +47,6 @@ class OpenTable {
   OpenTable& operator=(OpenTable&&) noexcept;
   ~OpenTable();  ///< Aborts an open transaction.
 
-  /// A second handle on the committed table, for another thread.
-  [[nodiscard]] OpenTable reopen() const;
-
   [[nodiscard]] std::string name() const;
   [[nodiscard]] std::string metadata_location() const;
   /// As last loaded or committed, with the open transaction's steps. Keep the copy while you use it.

@@ -46,8 +46,7 @@ std::vector<Link> make_links(const PipelineConfig& config, const IngestOptions& 
   if (!link.notify) link.notify = [](std::string_view /*message*/) {};
   if (link.retry_for_ms == 0 && options.once) link.retry_for_ms = single_run_retry_ms;
   std::vector<Link> links;
-  for (; link.reader_number <= std::ssize(config.lookups); ++link.reader_number) {
-    const int lookup = link.reader_number - 1;
+  for (int lookup = -1; lookup < std::ssize(config.lookups); ++lookup) {
     link.health = std::make_shared<SourceHealth>();
     links.push_back(link);
     if (!(lookup < 0 ? config.stream : config.lookups[lookup].stream)) continue;

@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "commit/summary.h"
 #include "ingest/engine/budget.h"
 #include "ingest/engine/engine.h"
 #include "model/properties.h"
@@ -259,7 +260,7 @@ WriteResult commit_upsert_tasks(commit::OpenTable& table, const TaskPlan& plan,
   options.from_snapshot.reset();
   commit::Change change = commit::start_change(commit::Intent::upsert, *view.metadata, options);
   change.read_snapshot = plan.options.commit.from_snapshot;
-  change.snapshot_properties.emplace(table::write_id_key, plan.files.write_id);
+  change.snapshot_properties.emplace(commit::write_id_key, plan.files.write_id);
   change.keep_files = true;
   if (view.metadata->format_version != plan.files.format_version)
     conflict("another writer has changed the format version during the upsert; run it again");

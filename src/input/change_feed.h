@@ -46,8 +46,6 @@ struct FeedStart {
   std::optional<std::string> position;  ///< Empty: from the beginning, with a snapshot.
   /// An update that changes the primary key, or one of these columns, is a removal and then an upsert.
   std::vector<std::string> key_columns;
-  /// 0 for a pipeline's source, and from 1 for its lookups, which are all connected at the same time.
-  int reader_number = 0;
   Resources resources;  ///< Its memory is for reading ahead.
 };
 

@@ -13,8 +13,6 @@
 namespace calve::table {
 
 inline constexpr int task_protocol_version = 1;
-/// In the summary of a plan's snapshot.
-inline constexpr std::string_view write_id_key = "calve.write-id";
 
 struct TaskPlan {
   std::string table_uuid;

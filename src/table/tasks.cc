@@ -11,6 +11,7 @@
 #include "base/error.h"
 #include "base/hash.h"
 #include "base/system.h"
+#include "commit/summary.h"
 #include "data/conform.h"
 #include "data/partitioning.h"
 #include "model/properties.h"
@@ -33,7 +34,7 @@ bool has_landed(const plan::TableView& table, const TaskPlan& plan, const std::v
                 const Resources& resources) {
   const TableMetadata& metadata = *table.metadata;
   for (const auto& snapshot : metadata.snapshots) {
-    if (find_property(snapshot->summary, write_id_key) == plan.files.write_id) return true;
+    if (find_property(snapshot->summary, commit::write_id_key) == plan.files.write_id) return true;
   }
   std::set<std::string_view> paths;
   for (const ContentFile& file : files) paths.insert(file.path);
@@ -95,7 +96,7 @@ WriteResult commit_tasks(commit::OpenTable& table, TaskPlan plan, const std::vec
   if (plan.options.mode == WriteMode::append) plan.options.commit.from_snapshot.reset();
   commit::Change change = start_write(table.view(), plan.options, plan.files.schema, resources);
   if (plan.options.mode != WriteMode::append) change.read_snapshot = read_snapshot;
-  change.snapshot_properties.emplace(write_id_key, plan.files.write_id);
+  change.snapshot_properties.emplace(commit::write_id_key, plan.files.write_id);
   change.keep_files = true;
   return commit_write(table, std::move(change), *files);
 }

@@ -70,7 +70,7 @@ class FeedSource final : public EventSource {
     if (backoff_.wait()) return false;
     try {
       if (!feed_) {
-        feed_ = config_.open({position_, shaper_.key_sources(), link_.reader_number, link_.resources});
+        feed_ = config_.open({position_, shaper_.key_sources(), link_.resources});
       }
       next_ = feed_->pull(max_events);
     } catch (const input::SourceDown& cause) {
@@ -149,7 +149,7 @@ StreamConfig stream_of(input::FeedConfig feed) {
   StreamConfig stream{.name = feed.name, .is_table = true};
   stream.describe = [feed](const Link& link) {
     return Backoff(feed.name, link).persist([&] {
-      return feed.open({.reader_number = link.reader_number, .resources = link.resources})->definition();
+      return feed.open({.resources = link.resources})->definition();
     });
   };
   stream.open = [feed = std::move(feed)](Shaper shaper, const SourceStart& start, const Link& link) {

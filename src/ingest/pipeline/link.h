@@ -27,7 +27,6 @@ struct Link {
   std::function<void(std::string_view)> notify;
   std::shared_ptr<SourceHealth> health;
   std::int64_t retry_for_ms = 0;  ///< 0: for ever.
-  int reader_number = 0;          ///< As in `input::FeedStart`.
 };
 
 /// A stop was asked for during a wait. The pipeline ends in good order, without what it was waiting for.
