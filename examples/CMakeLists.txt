@@ -1,2 +1,4 @@
-add_executable(example_load_and_scan load_and_scan.cc)
-target_link_libraries(example_load_and_scan PRIVATE calve::calve)
+foreach(example load_and_scan tour)
+  add_executable(example_${example} ${example}.cc)
+  target_link_libraries(example_${example} PRIVATE calve::calve)
+endforeach()

@@ -5,7 +5,7 @@
 
 namespace calve::commit {
 
-/// The letters are those of the table in docs/commits.md.
+/// The letters are those of the table in docs/reference/commits.md.
 struct Checks {
   bool added_data = false;          // A
   bool added_deletes = false;       // D

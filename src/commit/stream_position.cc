@@ -15,7 +15,7 @@ constexpr std::string_view key_prefix = "calve.stream.";
 constexpr std::string_view format_version = "1";
 constexpr std::size_t fields_before_state = 6;
 
-/// What the table property of one stream and branch holds. docs/commits.md has its format.
+/// What the table property of one stream and branch holds. docs/reference/stored-formats.md has it.
 struct Record {
   std::int64_t epoch = 0;
   std::int64_t snapshot_id = 0;

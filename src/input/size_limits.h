@@ -1,4 +1,4 @@
-// Beyond these, text input is refused. docs/input.md lists them.
+// Beyond these, text input is refused. docs/reference/input.md lists them.
 #pragma once
 
 #include <cstddef>
