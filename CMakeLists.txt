@@ -15,6 +15,14 @@ set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 
+# Most of a build's time goes into the libraries' headers, so several sources are compiled as one. No two files
+# of a target may give one name to different things, even in their unnamed namespaces.
+set(CMAKE_UNITY_BUILD ON)
+set(CMAKE_UNITY_BUILD_BATCH_SIZE 10)
+set(CMAKE_UNITY_BUILD_RELOCATABLE ON)
+# GCC takes such sources for headers, and after inlining more it sees a bad free in std::vector.
+add_compile_options("$<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage;-Wno-free-nonheap-object>")
+
 # Designated initialisers leave out the members that keep their defaults.
 add_compile_options(-Wall -Wextra -Wpedantic -Wshadow=local -Wno-missing-field-initializers)
 if(CALVE_WARNINGS_AS_ERRORS)

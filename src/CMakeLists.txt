@@ -17,6 +17,8 @@ target_link_libraries(calve_storage PRIVATE ${AWS_LIBRARIES} $<LINK_ONLY:Arrow::
 calve_module(catalog USES codec storage LIBRARIES SQLite3::SQLite3 ${PQ_LIBRARY} ${THRIFT_LIBRARY})
 calve_module(plan USES codec storage)
 calve_module(commit USES plan catalog)
+# The simulator has the linker replace functions of these, which works only between object files.
+set_source_files_properties(commit/checks.cc commit/check_table.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 calve_module(data USES plan LIBRARIES Arrow::arrow_shared ArrowCompute::arrow_compute_shared
                                       Parquet::parquet_shared ${ORC_LIBRARY} absl::flat_hash_map)
 calve_module(input USES data LIBRARIES ${RDKAFKA_LIBRARY})

@@ -44,7 +44,7 @@ def with_includes(source: Path, found: set[Path]) -> set[Path]:
 
 
 def describe(path: Path, compile_command: str) -> Source:
-    digest = hashlib.sha256(compile_command.replace(os.getcwd(), "").encode())
+    digest = hashlib.sha256(compile_command.partition(" -o ")[0].replace(os.getcwd(), "").encode())
     for read in (
         Path(".clang-tidy"),
         Path("tools/lint-environment.yml"),
@@ -119,9 +119,15 @@ def tidy(batch: list[Source]) -> bool:
     return all([tidy(part) for part in parts if part])
 
 
+def compiled_in(unit: Path) -> list[Path]:
+    """CMake's own .cxx files each include several sources."""
+    names = re.findall(r'#include "(.*)"', unit.read_text()) if unit.suffix == ".cxx" else [unit]
+    return [Path(name).resolve() for name in names]
+
+
 def tidy_all(paths: list[str]) -> bool:
     entries = json.loads((BUILD / "compile_commands.json").read_text())
-    commands = {Path(entry["file"]).resolve(): entry["command"] for entry in entries}
+    commands = {path: entry["command"] for entry in entries for path in compiled_in(Path(entry["file"]))}
     sources = [describe(Path(path), commands[Path(path).resolve()]) for path in paths]
     batches = in_batches([source for source in sources if not source.stamp.exists()])
     with ThreadPoolExecutor(int(os.environ.get("CALVE_JOBS", len(os.sched_getaffinity(0))))) as pool:

@@ -60,7 +60,7 @@ class CALVE_API Table {
   [[nodiscard]] Rows scan(const ScanOptions& options = {}) const;
   [[nodiscard]] std::int64_t count(const ScanOptions& options = {}) const;
   /// `what` is `snapshots`, `history`, `refs`, `files`, `partitions` or `manifests`. Of the options,
-  /// the last three take the choice of snapshot.
+  /// the last three take the choice of snapshot, and `where`, which leaves what a scan would read.
   [[nodiscard]] Rows inspect(std::string_view what, const ScanOptions& options = {}) const;
   [[nodiscard]] Health health() const;
 

@@ -116,9 +116,11 @@ class Table:
     def inspect(
         self,
         what: Literal["snapshots", "history", "refs", "files", "partitions", "manifests"],
+        where: str | None = None,
         **given: Unpack[options.Version],
     ) -> Scan:
-        state, chosen = self._frozen(), keywords(given)
+        """With `where`, the last three list only what a scan with that filter would read."""
+        state, chosen = self._frozen(), keywords(given, where=where)
         return Scan(lambda: state.inspect(what, chosen))
 
     def _frozen(self) -> _native.Table:

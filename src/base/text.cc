@@ -151,6 +151,16 @@ std::string url_encode(std::string_view text) {
   return out;
 }
 
+std::string percent_decode(std::string_view text) {
+  std::string out;
+  for (std::size_t at = 0; at < text.size(); ++at) {
+    const std::string escaped = text[at] == '%' ? from_hex(text.substr(at + 1, 2)).value_or("") : "";
+    out += escaped.empty() ? text[at] : escaped[0];
+    at += 2 * escaped.size();
+  }
+  return out;
+}
+
 int utf8_character_size(std::string_view text) {
   if (text.empty()) return 0;
   const auto first = static_cast<unsigned char>(text[0]);

@@ -28,6 +28,8 @@ namespace calve {
 
 /// As Java's URLEncoder, which Iceberg's paths use: "a/b c" becomes "a%2Fb+c".
 [[nodiscard]] std::string url_encode(std::string_view text);
+/// "a%2Fb" becomes "a/b". A plus sign, and a percent sign without two hex digits, stay.
+[[nodiscard]] std::string percent_decode(std::string_view text);
 
 /// The length in bytes of the valid UTF-8 character that `text` starts with, or 0.
 [[nodiscard]] int utf8_character_size(std::string_view text);

@@ -13,7 +13,7 @@ namespace {
 
 /// Named types are copied where they are used, so a small text can stand for a huge tree.
 constexpr int max_nodes = 200'000;
-constexpr int max_depth = 200;
+constexpr int max_schema_depth = 200;
 
 std::optional<Kind> primitive_kind(std::string_view name) {
   constexpr std::array<std::string_view, 8> names{"null",  "boolean", "int",   "long",
@@ -28,7 +28,7 @@ class SchemaParser {
  public:
   Node parse(const Json& json, const std::string& space, int depth) {
     if (++nodes_ > max_nodes) bad_input("the Avro schema has more than ", max_nodes, " fields");
-    if (depth > max_depth) bad_input("the Avro schema is nested more than ", max_depth, " deep");
+    if (depth > max_schema_depth) bad_input("the Avro schema is nested more than ", max_schema_depth, " deep");
     if (json.is_text()) return parse_name(json.as_text(), space, depth);
     if (json.is_array()) return parse_union(json, space, depth);
     const Json type = json.at("type");

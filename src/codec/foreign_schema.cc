@@ -13,7 +13,7 @@
 namespace calve::codec {
 namespace {
 
-using Json = nlohmann::json;
+using Document = nlohmann::json;
 
 /// An Avro type can be used again by name, so a short text could stand for a vast schema.
 constexpr int max_fields = 1'000'000;
@@ -26,30 +26,30 @@ std::string child_path(std::string_view parent, std::string_view name) {
   bad_input("cannot convert ", path.empty() ? "the schema" : quote(path), ": ", reason);
 }
 
-const Json& member(const Json& object, const char* name, std::string_view path) {
+const Document& member(const Document& object, const char* name, std::string_view path) {
   if (!object.is_object() || !object.contains(name)) refuse(path, cat("it has no \"", name, '"'));
   return object[name];
 }
 
-std::string optional_text(const Json& object, const char* name) {
+std::string optional_text(const Document& object, const char* name) {
   return object.is_object() && object.contains(name) && object[name].is_string()
              ? object[name].get<std::string>()
              : "";
 }
 
-std::string name_of(const Json& field, std::string_view path) {
+std::string name_of(const Document& field, std::string_view path) {
   std::string name = optional_text(field, "name");
   if (name.empty()) refuse(path, "one of its fields has no \"name\"");
   return name;
 }
 
-const Json& fields_of(const Json& record, std::string_view path) {
-  const Json& fields = member(record, "fields", path);
+const Document& fields_of(const Document& record, std::string_view path) {
+  const Document& fields = member(record, "fields", path);
   if (!fields.is_array() || fields.empty()) refuse(path, "its \"fields\" must be a list of at least one");
   return fields;
 }
 
-Type from_spark(const Json& type, std::string_view path) {
+Type from_spark(const Document& type, std::string_view path) {
   if (type.is_string()) {
     const auto& name = type.get_ref<const std::string&>();
     if (name == "time(6)") return primitive(TypeId::time);
@@ -74,7 +74,7 @@ Type from_spark(const Json& type, std::string_view path) {
   }
   if (kind != "struct") refuse(path, cat("Spark has no type ", quote(kind)));
   std::vector<Field> fields;
-  for (const Json& field : fields_of(type, path)) {
+  for (const Document& field : fields_of(type, path)) {
     const std::string name = name_of(field, path);
     const std::string own_path = child_path(path, name);
     fields.push_back({.name = name,
@@ -86,7 +86,7 @@ Type from_spark(const Json& type, std::string_view path) {
 }
 
 /// Nothing for an annotation that is unknown or does not suit its base type, which Avro says to ignore.
-std::optional<Type> from_avro_logical(const Json& type, const std::string& base, std::string_view path) {
+std::optional<Type> from_avro_logical(const Document& type, const std::string& base, std::string_view path) {
   const std::string logical = optional_text(type, "logicalType");
   if (logical == "decimal" && (base == "bytes" || base == "fixed")) {
     return decimal_type(member(type, "precision", path).get<int>(), type.value("scale", 0));
@@ -98,7 +98,7 @@ std::optional<Type> from_avro_logical(const Json& type, const std::string& base,
   }
   const bool local = logical.starts_with("local-timestamp-");
   if (base != "long" || (!local && !logical.starts_with("timestamp-"))) return std::nullopt;
-  const Json adjusted = type.value("adjust-to-utc", Json(true));
+  const Document adjusted = type.value("adjust-to-utc", Document(true));
   const bool zoned = !local && adjusted != false && adjusted != "false";
   if (logical.ends_with("-nanos")) return primitive(zoned ? TypeId::timestamptz_ns : TypeId::timestamp_ns);
   return primitive(zoned ? TypeId::timestamptz : TypeId::timestamp);
@@ -107,7 +107,7 @@ std::optional<Type> from_avro_logical(const Json& type, const std::string& base,
 class AvroConverter {
  public:
   /// The field has no name yet. `space` is the namespace around it.
-  Field convert(const Json& type, std::string_view path, const std::string& space) {
+  Field convert(const Document& type, std::string_view path, const std::string& space) {
     if (++fields_ > max_fields) refuse(path, cat("the schema has more than ", max_fields, " fields"));
     if (std::ranges::count(path, '.') > sql::max_depth) refuse(path, "it is nested too deeply");
     if (!type.is_array()) {
@@ -116,7 +116,7 @@ class AvroConverter {
       return {.type = std::move(converted), .required = required};
     }
     Field field{.required = true};
-    for (const Json& branch : type) {
+    for (const Document& branch : type) {
       Type converted = single(branch, path, space);
       if (converted.id == TypeId::unknown) {
         field.required = false;
@@ -130,7 +130,7 @@ class AvroConverter {
   }
 
  private:
-  Type single(const Json& type, std::string_view path, const std::string& space) {
+  Type single(const Document& type, std::string_view path, const std::string& space) {
     static const std::map<std::string, TypeId, std::less<>> primitives = {
         {"null", TypeId::unknown},  {"boolean", TypeId::boolean}, {"int", TypeId::int32},
         {"long", TypeId::int64},    {"float", TypeId::float32},   {"double", TypeId::float64},
@@ -153,7 +153,7 @@ class AvroConverter {
   }
 
   /// Remembers a named type, and returns its namespace.
-  std::string define(const Json& type, const std::string& space) {
+  std::string define(const Document& type, const std::string& space) {
     const std::string name = optional_text(type, "name");
     const std::string full = name.contains('.') ? name : child_path(type.value("namespace", space), name);
     named_.emplace(full, &type);
@@ -174,10 +174,10 @@ class AvroConverter {
     return single(*found->second, path, namespace_of(found->first));
   }
 
-  Type record(const Json& type, std::string_view path, const std::string& space) {
+  Type record(const Document& type, std::string_view path, const std::string& space) {
     open_.push_back(&type);
     std::vector<Field> fields;
-    for (const Json& entry : fields_of(type, path)) {
+    for (const Document& entry : fields_of(type, path)) {
       const std::string name = name_of(entry, path);
       const std::string own_path = child_path(path, name);
       Field& field = fields.emplace_back(convert(member(entry, "type", own_path), own_path, space));
@@ -188,7 +188,7 @@ class AvroConverter {
     return struct_type(std::move(fields));
   }
 
-  Type array(const Json& type, std::string_view path, const std::string& space) {
+  Type array(const Document& type, std::string_view path, const std::string& space) {
     Field item = convert(member(type, "items", path), child_path(path, "element"), space);
     std::vector<Field>& pair = item.type.fields;
     if (optional_text(type, "logicalType") == "map" && item.type.id == TypeId::structure &&
@@ -198,8 +198,8 @@ class AvroConverter {
     return list_type(std::move(item.type), item.required);
   }
 
-  std::map<std::string, const Json*> named_;
-  std::vector<const Json*> open_;  ///< The records being converted.
+  std::map<std::string, const Document*> named_;
+  std::vector<const Document*> open_;  ///< The records being converted.
   int fields_ = 0;
 };
 
@@ -219,7 +219,7 @@ Schema renumbered(const Schema& schema) {
 }
 
 Schema convert(std::string_view text) {
-  const Json json = Json::parse(text, [](int depth, Json::parse_event_t, Json&) {
+  const Document json = Document::parse(text, [](int depth, Document::parse_event_t, Document&) {
     if (depth > 4 * sql::max_depth) refuse("", "it is nested too deeply");
     return true;
   });
@@ -227,7 +227,7 @@ Schema convert(std::string_view text) {
   if (kind == "record") return {.fields = AvroConverter().convert(json, "", "").type.fields};
   if (kind != "struct")
     refuse("", R"(its "type" must be "record" for Avro, or "struct" for Spark and Iceberg)");
-  const Json& first = fields_of(json, "").front();
+  const Document& first = fields_of(json, "").front();
   if (first.contains("id") || first.contains("required")) return decode_schema(text);
   return {.fields = from_spark(json, "").fields};
 }
@@ -237,7 +237,7 @@ Schema convert(std::string_view text) {
 Schema convert_schema_json(std::string_view json) {
   try {
     return renumbered(convert(json));
-  } catch (const Json::exception& error) {
+  } catch (const Document::exception& error) {
     const std::string_view message = error.what();
     bad_input("the schema's JSON is not valid: ", printable(message.substr(message.find("] ") + 2)));
   }

@@ -13,7 +13,7 @@ namespace {
 
 namespace dom = simdjson::dom;
 
-constexpr std::size_t max_depth = 512;
+constexpr std::size_t max_json_depth = 512;
 
 dom::element element_of(const std::array<std::uintptr_t, 2>& handle) {
   return std::bit_cast<dom::element>(handle);
@@ -28,7 +28,7 @@ struct JsonDocument::State {
 
 JsonDocument::JsonDocument(std::string_view text) : state_(std::make_unique<State>()) {
   dom::parser parser;
-  simdjson::error_code error = parser.allocate(text.size(), max_depth);
+  simdjson::error_code error = parser.allocate(text.size(), max_json_depth);
   if (error == simdjson::SUCCESS) {
     error = parser.parse_into_document(state_->document, text.data(), text.size()).get(state_->root);
   }

@@ -20,9 +20,9 @@ arrow::Status as_status(const Action& action) {
   }
 }
 
-class Reader final : public arrow::io::RandomAccessFile {
+class ArrowReader final : public arrow::io::RandomAccessFile {
  public:
-  explicit Reader(std::shared_ptr<storage::InputFile> file) : file_(std::move(file)) {}
+  explicit ArrowReader(std::shared_ptr<storage::InputFile> file) : file_(std::move(file)) {}
 
   arrow::Status Close() override { return arrow::Status::OK(); }
   [[nodiscard]] bool closed() const override { return false; }
@@ -112,7 +112,7 @@ class Writer final : public arrow::io::OutputStream {
 }  // namespace
 
 std::shared_ptr<arrow::io::RandomAccessFile> as_arrow(std::shared_ptr<storage::InputFile> file) {
-  return std::make_shared<Reader>(std::move(file));
+  return std::make_shared<ArrowReader>(std::move(file));
 }
 
 std::shared_ptr<arrow::io::OutputStream> as_arrow(std::unique_ptr<storage::OutputFile> file) {

@@ -18,8 +18,8 @@ using avro::Node;
 using ArrowType = std::shared_ptr<arrow::DataType>;
 
 constexpr std::int64_t part_bytes = 8 << 20;  ///< As stored.
-constexpr std::int64_t batch_bytes = 4 << 20;
-constexpr std::int64_t batch_rows = 1 << 16;
+constexpr std::int64_t avro_batch_bytes = 4 << 20;
+constexpr std::int64_t avro_batch_rows = 1 << 16;
 
 std::shared_ptr<arrow::Field> field_of(const Node& node);
 
@@ -169,7 +169,7 @@ class PartReader {
   Batch next() try {
     const std::vector<Node>& fields = file_->container.schema.children;
     std::int64_t rows = 0;
-    for (std::int64_t bytes = 0; rows < batch_rows && bytes < batch_bytes && has_record(); ++rows) {
+    for (std::int64_t bytes = 0; rows < avro_batch_rows && bytes < avro_batch_bytes && has_record(); ++rows) {
       const std::int64_t before = in_.remaining();
       for (std::size_t i = 0; i < fields.size(); ++i) {
         builder_of_[i] < 0 ? avro::skip(in_, fields[i])

@@ -16,7 +16,7 @@ namespace calve::data {
 namespace {
 
 using Sources = std::vector<const arrow::ArrayData*>;
-using Rows = std::span<const RowRef>;
+using RowRefs = std::span<const RowRef>;
 using BufferPtr = std::shared_ptr<arrow::Buffer>;
 
 /// Where each source's first value is.
@@ -30,7 +30,7 @@ std::vector<const std::uint8_t*> starts_of(const Sources& sources, int buffer, s
 }
 
 /// A source that lacks the buffer has all of its bits set.
-BufferPtr gather_bits(const Sources& sources, int buffer, Rows rows) {
+BufferPtr gather_bits(const Sources& sources, int buffer, RowRefs rows) {
   static constexpr std::uint8_t all_set = 0xFF;
   struct Bits {
     const std::uint8_t* bytes;
@@ -59,7 +59,7 @@ BufferPtr gather_bits(const Sources& sources, int buffer, Rows rows) {
 
 /// `Width` is a number, or a constant for which the copy compiles to one move.
 template <typename Width>
-BufferPtr gather_fixed(const Sources& sources, Rows rows, Width width) {
+BufferPtr gather_fixed(const Sources& sources, RowRefs rows, Width width) {
   const auto starts = starts_of(sources, 1, width);
   BufferPtr out = allocate_lasting(rows.size() * width);
   std::uint8_t* to = out->mutable_data();
@@ -71,7 +71,7 @@ BufferPtr gather_fixed(const Sources& sources, Rows rows, Width width) {
 }
 
 /// The offsets of the rows when they lie side by side; `begins` gets where they start now.
-BufferPtr gather_offsets(const Sources& sources, Rows rows, std::vector<std::int32_t>& begins) {
+BufferPtr gather_offsets(const Sources& sources, RowRefs rows, std::vector<std::int32_t>& begins) {
   const auto starts = starts_of(sources, 1, 4);
   BufferPtr out = allocate_lasting((rows.size() + 1) * 4);
   auto* offsets = out->mutable_data_as<std::int32_t>();
@@ -88,7 +88,7 @@ BufferPtr gather_offsets(const Sources& sources, Rows rows, std::vector<std::int
   return out;
 }
 
-void gather_binary(const Sources& sources, Rows rows, arrow::ArrayData& out) {
+void gather_binary(const Sources& sources, RowRefs rows, arrow::ArrayData& out) {
   constexpr std::int32_t block = 32;
   std::vector<std::int32_t> begins;
   const auto* offsets =
@@ -117,9 +117,9 @@ Sources children_of(const Sources& sources, std::size_t index) {
   return children;
 }
 
-std::shared_ptr<arrow::ArrayData> gather_column(const Sources& sources, Rows rows);
+std::shared_ptr<arrow::ArrayData> gather_column(const Sources& sources, RowRefs rows);
 
-void gather_list(const Sources& sources, Rows rows, arrow::ArrayData& out) {
+void gather_list(const Sources& sources, RowRefs rows, arrow::ArrayData& out) {
   std::vector<std::int32_t> begins;
   const auto* offsets =
       out.buffers.emplace_back(gather_offsets(sources, rows, begins))->data_as<std::int32_t>();
@@ -132,7 +132,7 @@ void gather_list(const Sources& sources, Rows rows, arrow::ArrayData& out) {
   out.child_data.push_back(gather_column(children_of(sources, 0), items));
 }
 
-void gather_struct(const Sources& sources, Rows rows, arrow::ArrayData& out) {
+void gather_struct(const Sources& sources, RowRefs rows, arrow::ArrayData& out) {
   std::vector<RowRef> members(rows.begin(), rows.end());
   for (RowRef& row : members) row.row += sources[row.batch]->offset;
   for (std::size_t i = 0; i < sources[0]->child_data.size(); ++i) {
@@ -140,14 +140,14 @@ void gather_struct(const Sources& sources, Rows rows, arrow::ArrayData& out) {
   }
 }
 
-BufferPtr gather_values(const Sources& sources, Rows rows, std::size_t width) {
+BufferPtr gather_values(const Sources& sources, RowRefs rows, std::size_t width) {
   if (width == 4) return gather_fixed(sources, rows, std::integral_constant<std::size_t, 4>{});
   if (width == 8) return gather_fixed(sources, rows, std::integral_constant<std::size_t, 8>{});
   if (width == 16) return gather_fixed(sources, rows, std::integral_constant<std::size_t, 16>{});
   return gather_fixed(sources, rows, width);
 }
 
-std::shared_ptr<arrow::ArrayData> gather_column(const Sources& sources, Rows rows) {
+std::shared_ptr<arrow::ArrayData> gather_column(const Sources& sources, RowRefs rows) {
   auto out = std::make_shared<arrow::ArrayData>(sources[0]->type, std::ssize(rows), 0);
   out->buffers.resize(1);
   if (out->type->id() == arrow::Type::NA) {

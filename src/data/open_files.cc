@@ -1,5 +1,7 @@
 #include "data/open_files.h"
 
+#include "base/sizes.h"
+
 #include <arrow/record_batch.h>
 #include <arrow/type.h>
 
@@ -9,7 +11,6 @@
 namespace calve::data {
 namespace {
 
-constexpr std::int64_t mebibyte = 1 << 20;
 /// What a queued job costs beside its rows, for each column.
 constexpr std::int64_t job_bytes_per_column = 256;
 /// Closing waits for the disk or the network, not for a core, and waits that overlap are shorter.

@@ -19,17 +19,17 @@ namespace {
 using ArrowType = std::shared_ptr<arrow::DataType>;
 using ColumnIds = std::set<std::uint64_t>;
 
-constexpr std::uint64_t chunk_rows = 1024;
-constexpr std::int64_t batch_bytes = 4 << 20;
-constexpr std::int64_t batch_rows = 1 << 16;
+constexpr std::uint64_t read_chunk_rows = 1024;
+constexpr std::int64_t orc_batch_bytes = 4 << 20;
+constexpr std::int64_t orc_batch_rows = 1 << 16;
 constexpr std::int64_t nanos_per_micro = 1000;
 constexpr std::int64_t first_gregorian_day = days_from_civil({1582, 10, 15});
-constexpr int max_depth = 200;
+constexpr int max_orc_depth = 200;
 
-class Source final : public orc::InputStream {
+class OrcSource final : public orc::InputStream {
  public:
   /// The owner of `file` may point it at another way to the same bytes.
-  explicit Source(const std::shared_ptr<storage::InputFile>* file) : file_(*file) {}
+  explicit OrcSource(const std::shared_ptr<storage::InputFile>* file) : file_(*file) {}
 
   [[nodiscard]] std::uint64_t getLength() const override { return file_->size(); }
   [[nodiscard]] std::uint64_t getNaturalReadSize() const override { return 256 << 10; }
@@ -65,7 +65,7 @@ struct OpenedOrc {
       : file(std::move(input)), pool(file->size()) {
     orc::ReaderOptions options;
     options.setMemoryPool(pool).setErrorStream(warnings).setSerializedFileTail(tail);
-    reader = orc::createReader(std::make_unique<Source>(&file), options);
+    reader = orc::createReader(std::make_unique<OrcSource>(&file), options);
     if (!warnings.view().empty()) bad_input(printable(trim(warnings.view())));
   }
 
@@ -109,7 +109,7 @@ ColumnIds nanosecond_columns(const orc::Reader& reader) {
     if (attribute(type, "iceberg.timestamp-unit") == "NANOS") columns.insert(id);
     if (!is_timestamp(type) || is_iceberg(type)) continue;
     const auto rows = reader.createRowReader(orc::RowReaderOptions().includeTypes({id}));
-    const auto chunk = rows->createRowBatch(chunk_rows);
+    const auto chunk = rows->createRowBatch(read_chunk_rows);
     const std::function<bool(const orc::ColumnVectorBatch*)> has_nanos =
         [&](const orc::ColumnVectorBatch* batch) {
           if (const auto* parent = dynamic_cast<const orc::StructVectorBatch*>(batch)) {
@@ -188,7 +188,7 @@ ArrowType type_of(const orc::Type& type, const std::string& name, OrcColumn& col
 
 OrcColumn plan_column(const orc::Type& type, const std::string& name, const ColumnIds& nanos,
                       bool is_from_java, int depth) {
-  if (depth > max_depth) bad_input("its columns are nested more than ", max_depth, " deep");
+  if (depth > max_orc_depth) bad_input("its columns are nested more than ", max_orc_depth, " deep");
   OrcColumn column{
       .kind = type.getKind(),
       .is_short_decimal = type.getPrecision() <= 18,
@@ -328,14 +328,14 @@ class StripeReader {
     options.include(std::list<std::uint64_t>(columns.begin(), columns.end()));
     rows_ = file_.reader->createRowReader(options.range(file_.reader->getStripe(stripe)->getOffset(), 1));
     if (file->is_remote()) file_.coalesce(stripe, rows_->getSelectedColumns());
-    chunk_ = rows_->createRowBatch(chunk_rows);
+    chunk_ = rows_->createRowBatch(read_chunk_rows);
     for (const int column : columns)
       builders_.emplace_back(columns_.emplace_back(root.children.at(column)).field);
   }
 
   Batch next() try {
     std::int64_t rows = 0;
-    for (std::int64_t bytes = 0; rows < batch_rows && bytes < batch_bytes && rows_->next(*chunk_);) {
+    for (std::int64_t bytes = 0; rows < orc_batch_rows && bytes < orc_batch_bytes && rows_->next(*chunk_);) {
       const auto& fields = dynamic_cast<const orc::StructVectorBatch&>(*chunk_).fields;
       bytes = 0;
       for (std::size_t i = 0; i < columns_.size(); ++i) {

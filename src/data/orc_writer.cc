@@ -16,9 +16,9 @@ namespace {
 
 using OrcType = std::unique_ptr<orc::Type>;
 /// The rows of a column to write; -1 stands for a null.
-using Rows = std::vector<std::int64_t>;
+using RowNumbers = std::vector<std::int64_t>;
 
-constexpr std::int64_t chunk_rows = 4096;
+constexpr std::int64_t written_chunk_rows = 4096;
 constexpr std::int64_t block_bytes = 64 << 10;
 
 OrcType stored_type(const Field& field);
@@ -75,7 +75,7 @@ OrcType stored_type(const Field& field) {
 
 /// Calls `set(batch, position, row)` for each row that is not null.
 template <typename OrcBatch, typename Set>
-void set_each(orc::ColumnVectorBatch& batch, const Rows& rows, const Set& set) {
+void set_each(orc::ColumnVectorBatch& batch, const RowNumbers& rows, const Set& set) {
   auto& typed = dynamic_cast<OrcBatch&>(batch);
   for (std::size_t i = 0; i < rows.size(); ++i) {
     if (rows[i] >= 0) set(typed, i, rows[i]);
@@ -83,11 +83,11 @@ void set_each(orc::ColumnVectorBatch& batch, const Rows& rows, const Set& set) {
 }
 
 template <typename OrcBatch, typename T>
-void copy_numbers(const FieldView& column, const Rows& rows, orc::ColumnVectorBatch& batch) {
+void copy_numbers(const FieldView& column, const RowNumbers& rows, orc::ColumnVectorBatch& batch) {
   set_each<OrcBatch>(batch, rows, [&](auto& out, auto i, auto row) { out.data[i] = column.value<T>(row); });
 }
 
-void copy_timestamps(const FieldView& column, const Rows& rows, orc::ColumnVectorBatch& batch) {
+void copy_timestamps(const FieldView& column, const RowNumbers& rows, orc::ColumnVectorBatch& batch) {
   constexpr std::int64_t nanos_per_milli = 1'000'000;
   const Field& field = column.field();
   const std::int64_t per_second = ticks_per_second(field.type);
@@ -103,7 +103,7 @@ void copy_timestamps(const FieldView& column, const Rows& rows, orc::ColumnVecto
   });
 }
 
-void copy_decimals(const FieldView& column, const Rows& rows, orc::ColumnVectorBatch& batch) {
+void copy_decimals(const FieldView& column, const RowNumbers& rows, orc::ColumnVectorBatch& batch) {
   if (dynamic_cast<orc::Decimal64VectorBatch*>(&batch) != nullptr) {
     set_each<orc::Decimal64VectorBatch>(batch, rows, [&](auto& out, auto i, auto row) {
       out.values[i] = static_cast<std::int64_t>(column.value<Int128>(row));
@@ -117,9 +117,9 @@ void copy_decimals(const FieldView& column, const Rows& rows, orc::ColumnVectorB
 }
 
 /// These return about how many bytes the values have.
-std::int64_t copy_column(const FieldView& column, Rows rows, orc::ColumnVectorBatch& batch);
+std::int64_t copy_column(const FieldView& column, RowNumbers rows, orc::ColumnVectorBatch& batch);
 
-std::int64_t copy_members(const std::vector<FieldView>& columns, const Rows& rows,
+std::int64_t copy_members(const std::vector<FieldView>& columns, const RowNumbers& rows,
                           orc::ColumnVectorBatch& batch) {
   auto field = dynamic_cast<orc::StructVectorBatch&>(batch).fields.begin();
   std::int64_t bytes = 0;
@@ -130,8 +130,8 @@ std::int64_t copy_members(const std::vector<FieldView>& columns, const Rows& row
 }
 
 /// Arrow may keep items under a null list, and ORC must not be given those.
-Rows gather_items(const FieldView& column, const Rows& rows, orc::DataBuffer<std::int64_t>& offsets) {
-  Rows items;
+RowNumbers gather_items(const FieldView& column, const RowNumbers& rows, orc::DataBuffer<std::int64_t>& offsets) {
+  RowNumbers items;
   for (std::size_t i = 0; i < rows.size(); ++i) {
     offsets[i] = std::ssize(items);
     if (rows[i] < 0) continue;
@@ -142,17 +142,17 @@ Rows gather_items(const FieldView& column, const Rows& rows, orc::DataBuffer<std
   return items;
 }
 
-std::int64_t copy_collections(const FieldView& column, const Rows& rows, orc::ColumnVectorBatch& batch) {
+std::int64_t copy_collections(const FieldView& column, const RowNumbers& rows, orc::ColumnVectorBatch& batch) {
   if (auto* list = dynamic_cast<orc::ListVectorBatch*>(&batch)) {
     return copy_column(column.children()[0], gather_items(column, rows, list->offsets), *list->elements);
   }
   auto& map = dynamic_cast<orc::MapVectorBatch&>(batch);
-  const Rows items = gather_items(column, rows, map.offsets);
+  const RowNumbers items = gather_items(column, rows, map.offsets);
   return copy_column(column.children()[0], items, *map.keys) +
          copy_column(column.children()[1], items, *map.elements);
 }
 
-std::int64_t copy_bytes(const FieldView& column, const Rows& rows, orc::ColumnVectorBatch& batch) {
+std::int64_t copy_bytes(const FieldView& column, const RowNumbers& rows, orc::ColumnVectorBatch& batch) {
   std::int64_t total = 0;
   set_each<orc::StringVectorBatch>(batch, rows, [&](auto& out, auto i, auto row) {
     const std::string_view bytes = column.bytes(row);
@@ -163,7 +163,7 @@ std::int64_t copy_bytes(const FieldView& column, const Rows& rows, orc::ColumnVe
   return total;
 }
 
-std::int64_t copy_column(const FieldView& column, Rows rows, orc::ColumnVectorBatch& batch) {
+std::int64_t copy_column(const FieldView& column, RowNumbers rows, orc::ColumnVectorBatch& batch) {
   batch.resize(rows.size());
   batch.numElements = rows.size();
   batch.hasNulls = false;
@@ -269,13 +269,13 @@ class OrcWriter final : public FileWriter {
     configure(options_, properties);
     options_.setColumnsUseBloomFilter(bloom_filter_columns(schema, *type_, properties));
     writer_ = orc::createWriter(*type_, &sink_, options_);
-    chunk_ = writer_->createRowBatch(chunk_rows);
+    chunk_ = writer_->createRowBatch(written_chunk_rows);
   }
 
   void write(const Batch& batch) override {
     const std::vector<FieldView> columns = FieldView::of(fields_, batch);
-    for (std::int64_t first = 0; first < batch->num_rows(); first += chunk_rows) {
-      Rows rows(std::min(chunk_rows, batch->num_rows() - first));
+    for (std::int64_t first = 0; first < batch->num_rows(); first += written_chunk_rows) {
+      RowNumbers rows(std::min(written_chunk_rows, batch->num_rows() - first));
       std::iota(rows.begin(), rows.end(), first);
       chunk_->numElements = rows.size();
       stripe_input_bytes_ += copy_members(columns, rows, *chunk_);

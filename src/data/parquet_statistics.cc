@@ -9,7 +9,7 @@
 namespace calve::data {
 namespace {
 
-using Physical = parquet::Type;
+using ParquetType = parquet::Type;
 
 bool has_unit_of(parquet::LogicalType::TimeUnit::unit unit, const Type& type) {
   using Unit = parquet::LogicalType::TimeUnit;
@@ -19,20 +19,20 @@ bool has_unit_of(parquet::LogicalType::TimeUnit::unit unit, const Type& type) {
 /// Whether the stored numbers or bytes are the values of `type`, in its order.
 bool stored_as(const parquet::ColumnDescriptor& column, const Type& type) {
   const parquet::LogicalType& logical = *column.logical_type();
-  const Physical::type physical = column.physical_type();
+  const ParquetType::type physical = column.physical_type();
   switch (type.id) {
     case TypeId::boolean:
-      return physical == Physical::BOOLEAN;
+      return physical == ParquetType::BOOLEAN;
     case TypeId::int32:
     case TypeId::int64:
-      return (physical == Physical::INT32 || physical == Physical::INT64) &&
+      return (physical == ParquetType::INT32 || physical == ParquetType::INT64) &&
              (logical.is_none() || logical.is_int()) && column.sort_order() == parquet::SortOrder::SIGNED;
     case TypeId::float32:
-      return physical == Physical::FLOAT;
+      return physical == ParquetType::FLOAT;
     case TypeId::float64:
-      return physical == Physical::FLOAT || physical == Physical::DOUBLE;
+      return physical == ParquetType::FLOAT || physical == ParquetType::DOUBLE;
     case TypeId::decimal:
-      return logical.is_decimal() && column.type_scale() == type.scale && physical != Physical::BYTE_ARRAY;
+      return logical.is_decimal() && column.type_scale() == type.scale && physical != ParquetType::BYTE_ARRAY;
     case TypeId::date:
       return logical.is_date();
     case TypeId::time:
@@ -42,7 +42,7 @@ bool stored_as(const parquet::ColumnDescriptor& column, const Type& type) {
     case TypeId::uuid:
     case TypeId::fixed:
     case TypeId::binary:
-      return (physical == Physical::BYTE_ARRAY || physical == Physical::FIXED_LEN_BYTE_ARRAY) &&
+      return (physical == ParquetType::BYTE_ARRAY || physical == ParquetType::FIXED_LEN_BYTE_ARRAY) &&
              column.sort_order() == parquet::SortOrder::UNSIGNED && !logical.is_decimal();
     default:
       return is_timestamp(type) && logical.is_timestamp() &&
@@ -50,10 +50,10 @@ bool stored_as(const parquet::ColumnDescriptor& column, const Type& type) {
   }
 }
 
-Value bound_of(const std::string& bytes, Physical::type physical, const Type& type) {
+Value bound_of(const std::string& bytes, ParquetType::type physical, const Type& type) {
   if (type.id != TypeId::decimal) return from_bytes(bytes, type);
-  if (physical == Physical::INT32) return Int128{load_little_endian<std::int32_t>(bytes.data())};
-  if (physical == Physical::INT64) return Int128{load_little_endian<std::int64_t>(bytes.data())};
+  if (physical == ParquetType::INT32) return Int128{load_little_endian<std::int32_t>(bytes.data())};
+  if (physical == ParquetType::INT64) return Int128{load_little_endian<std::int64_t>(bytes.data())};
   return bytes.size() <= sizeof(Int128) ? Value(decimal_from_bytes(bytes)) : Value();
 }
 

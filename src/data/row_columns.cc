@@ -14,9 +14,9 @@
 namespace calve::data {
 namespace {
 
-using ArrowType = arrow::Type;
+using Id = arrow::Type;
 
-const char* buffer_of(const arrow::ArrayData& data, std::size_t index) {
+const char* buffer_or_null(const arrow::ArrayData& data, std::size_t index) {
   return index < data.buffers.size() && data.buffers[index] ? data.buffers[index]->data_as<char>() : nullptr;
 }
 
@@ -25,9 +25,9 @@ std::shared_ptr<arrow::Buffer> take_buffer(std::string& bytes) {
   return arrow::Buffer::FromString(std::exchange(bytes, {}));
 }
 
-bool has_offsets(ArrowType::type type) {
-  return type == ArrowType::STRING || type == ArrowType::BINARY || type == ArrowType::LIST ||
-         type == ArrowType::MAP;
+bool has_offsets(Id::type type) {
+  return type == Id::STRING || type == Id::BINARY || type == Id::LIST ||
+         type == Id::MAP;
 }
 
 }  // namespace
@@ -35,9 +35,9 @@ bool has_offsets(ArrowType::type type) {
 FieldView::FieldView(const Field& field, const arrow::ArrayData& data, std::int64_t shift)
     : field_(&field),
       offset_(data.offset + shift),
-      validity_(buffer_of(data, 0)),
-      values_(buffer_of(data, 1)),
-      characters_(buffer_of(data, 2)) {
+      validity_(buffer_or_null(data, 0)),
+      values_(buffer_or_null(data, 1)),
+      characters_(buffer_or_null(data, 2)) {
   const Type& type = field.type;
   if (type.id == TypeId::uuid || type.id == TypeId::fixed)
     width_ = type.id == TypeId::uuid ? 16 : type.length;
@@ -61,7 +61,7 @@ void FieldView::refuse_null() const { bad_input("the required field ", quote(fie
 
 ColumnBuilder::ColumnBuilder(std::shared_ptr<arrow::Field> field)
     : field_(std::move(field)), storage_type_(field_->type()->storage_id()) {
-  const auto& parent = storage_type_ == ArrowType::MAP ? field_->type()->field(0)->type() : field_->type();
+  const auto& parent = storage_type_ == Id::MAP ? field_->type()->field(0)->type() : field_->type();
   for (const auto& child : parent->fields()) children_.emplace_back(child);
 }
 
@@ -72,13 +72,13 @@ void ColumnBuilder::end_range(std::int64_t end) {
 }
 
 void ColumnBuilder::add_empty(bool is_valid) {
-  if (storage_type_ == ArrowType::STRUCT) {
+  if (storage_type_ == Id::STRUCT) {
     for (ColumnBuilder& child : children_) child.add_empty(!child.field_->nullable());
   } else if (has_offsets(storage_type_)) {
     append_little_endian<std::int32_t>(ends_, children_.empty() ? std::ssize(values_) : children_[0].length_);
-  } else if (storage_type_ == ArrowType::BOOL) {
+  } else if (storage_type_ == Id::BOOL) {
     add_bit(values_, false);
-  } else if (storage_type_ != ArrowType::NA) {
+  } else if (storage_type_ != Id::NA) {
     values_.append(field_->type()->byte_width(), '\0');
   }
   add_bit(validity_, is_valid);
@@ -94,16 +94,16 @@ std::int64_t ColumnBuilder::size_bytes() const {
 
 std::shared_ptr<arrow::ArrayData> ColumnBuilder::finish() {
   const std::int64_t length = std::exchange(length_, 0);
-  const std::int64_t nulls = storage_type_ == ArrowType::NA ? length : std::exchange(nulls_, 0);
+  const std::int64_t nulls = storage_type_ == Id::NA ? length : std::exchange(nulls_, 0);
   arrow::BufferVector buffers{take_buffer(validity_)};
-  if (nulls == 0 || storage_type_ == ArrowType::NA) buffers[0] = nullptr;
+  if (nulls == 0 || storage_type_ == Id::NA) buffers[0] = nullptr;
   if (has_offsets(storage_type_)) buffers.push_back(take_buffer(ends_.insert(0, sizeof(std::int32_t), '\0')));
-  if (field_->type()->num_fields() == 0 && storage_type_ != ArrowType::STRUCT &&
-      storage_type_ != ArrowType::NA)
+  if (field_->type()->num_fields() == 0 && storage_type_ != Id::STRUCT &&
+      storage_type_ != Id::NA)
     buffers.push_back(take_buffer(values_));
   arrow::ArrayDataVector children;
   for (ColumnBuilder& child : children_) children.push_back(child.finish());
-  if (storage_type_ == ArrowType::MAP) {
+  if (storage_type_ == Id::MAP) {
     if (children[0]->null_count != 0) bad_input("the map ", quote(field_->name()), " has a null key");
     children = {arrow::ArrayData::Make(field_->type()->field(0)->type(), children[0]->length, {nullptr},
                                        children, 0)};

@@ -4,6 +4,8 @@
 
 #include "data/table_writer.h"
 
+#include "base/sizes.h"
+
 #include <arrow/array/data.h>
 #include <arrow/record_batch.h>
 #include <arrow/type.h>
@@ -23,7 +25,6 @@
 namespace calve::data {
 namespace {
 
-constexpr std::int64_t mebibyte = 1 << 20;
 constexpr std::int32_t not_deferred = -1;
 constexpr std::size_t many_files = 1000;
 

@@ -6,7 +6,7 @@ namespace calve::data {
 namespace {
 
 enum WireType : std::uint8_t { stop, yes, no, i8, i16, i32, i64, f64, binary, list, set, map, structure };
-constexpr int max_depth = 64;
+constexpr int max_thrift_depth = 64;
 
 [[noreturn]] void damaged() { bad_input("its footer is damaged"); }
 
@@ -59,7 +59,7 @@ ListHeader take_list_header(std::string_view& in) {
 }
 
 std::string_view take_value(std::string_view& in, int type, int depth = 0) {
-  if (depth > max_depth) damaged();
+  if (depth > max_thrift_depth) damaged();
   const std::string_view start = in;
   if (type == i8 || type == f64) {
     take_bytes(in, type == i8 ? 1 : 8);

@@ -44,7 +44,7 @@ Column widen_timestamp(const Column& column, const TypePtr& target) {
   return relabel(cast(column, arrow::timestamp(unit, stored.timezone())), target);
 }
 
-bool is_bytes(Id::type id) { return arrow::is_base_binary_like(id) || id == Id::FIXED_SIZE_BINARY; }
+bool is_stored_as_bytes(Id::type id) { return arrow::is_base_binary_like(id) || id == Id::FIXED_SIZE_BINARY; }
 
 }  // namespace
 
@@ -73,7 +73,7 @@ bool can_read_as(const arrow::DataType& stored, const Type& type) {
     case TypeId::uuid:
     case TypeId::fixed:
     case TypeId::binary:
-      return is_bytes(id);
+      return is_stored_as_bytes(id);
     default:
       return is_timestamp(type) && (id == Id::TIMESTAMP || id == Id::DATE32 || id == Id::INT64);
   }

@@ -18,7 +18,7 @@
 namespace calve::input {
 namespace {
 
-constexpr std::size_t chunk_bytes = 256 << 10;
+constexpr std::size_t stream_chunk_bytes = 256 << 10;
 constexpr std::string_view gzip_magic = "\x1f\x8b";
 
 struct Descriptor {
@@ -69,13 +69,13 @@ class SpoolFile final : public storage::InputFile {
 };
 
 /// What one call of a decompressor did.
-struct Step {
+struct Advance {
   std::size_t consumed = 0;
   std::size_t produced = 0;
   bool member_ended = false;
   const char* damage = nullptr;
 };
-using Decompressor = std::function<Step(std::span<char> in, std::span<char> out)>;
+using Decompressor = std::function<Advance(std::span<char> in, std::span<char> out)>;
 
 Decompressor gzip_decompressor() {
   const std::shared_ptr<z_stream> state(new z_stream{}, [](z_stream* stream) {
@@ -89,7 +89,7 @@ Decompressor gzip_decompressor() {
     state->next_out = reinterpret_cast<Bytef*>(out.data());
     state->avail_out = static_cast<uInt>(out.size());
     const int code = inflate(state.get(), Z_NO_FLUSH);
-    Step step{in.size() - state->avail_in, out.size() - state->avail_out, code == Z_STREAM_END};
+    Advance step{in.size() - state->avail_in, out.size() - state->avail_out, code == Z_STREAM_END};
     if (step.member_ended) inflateReset(state.get());
     if (code != Z_OK && code != Z_STREAM_END && code != Z_BUF_ERROR) {
       step.damage = state->msg != nullptr ? state->msg : zError(code);
@@ -105,7 +105,7 @@ Decompressor zstd_decompressor() {
     ZSTD_inBuffer source{in.data(), in.size(), 0};
     ZSTD_outBuffer target{out.data(), out.size(), 0};
     const std::size_t code = ZSTD_decompressStream(state.get(), &target, &source);
-    return Step{source.pos, target.pos, code == 0,
+    return Advance{source.pos, target.pos, code == 0,
                 ZSTD_isError(code) != 0 ? ZSTD_getErrorName(code) : nullptr};
   };
 }
@@ -168,13 +168,13 @@ bool is_compressed(std::string_view start) {
 ByteStream decompressed(ByteStream stream, std::string name) {
   Decompressor step = peek(stream, 2) == gzip_magic ? gzip_decompressor() : zstd_decompressor();
   return [stream = std::move(stream), name = std::move(name), step = std::move(step),
-          buffer = std::vector<char>(chunk_bytes), in = std::span<char>(),
+          buffer = std::vector<char>(stream_chunk_bytes), in = std::span<char>(),
           at_boundary = false](std::span<char> out) mutable {
     std::size_t filled = 0;
     while (filled < out.size()) {
       if (in.empty()) in = std::span(buffer).first(stream(buffer));
       if (in.empty() && at_boundary) break;
-      const Step done = step(in, out.subspan(filled));
+      const Advance done = step(in, out.subspan(filled));
       if (done.damage != nullptr) bad_input(name, " is damaged and cannot be decompressed: ", done.damage);
       if (in.empty() && done.produced == 0 && !done.member_ended) {
         bad_input(name, " is cut short: its compressed data has no end");
@@ -189,7 +189,7 @@ ByteStream decompressed(ByteStream stream, std::string name) {
 
 std::shared_ptr<storage::InputFile> spool(ByteStream stream, const Resources& resources) {
   auto file = std::make_shared<SpoolFile>(resources.spill_dir);
-  std::vector<char> buffer(chunk_bytes);
+  std::vector<char> buffer(stream_chunk_bytes);
   while (const std::size_t count = stream(buffer)) {
     resources.check_stop();
     file->append(std::span(buffer).first(count));

@@ -10,17 +10,6 @@ namespace calve::input {
 namespace {
 
 /// Hive escapes with `%XX`, and leaves a plus sign as it is.
-std::string unescape(std::string_view text) {
-  std::string out;
-  for (std::size_t at = 0; at < text.size(); ++at) {
-    const auto byte =
-        text[at] == '%' && at + 2 < text.size() ? from_hex(text.substr(at + 1, 2)) : std::nullopt;
-    out += byte ? (*byte)[0] : text[at];
-    at += byte ? 2 : 0;
-  }
-  return out;
-}
-
 Value parse(const Field& field, const std::string& text, const Spelling& spelling) {
   if (is_nested(field.type)) throw BadValue{field.name, "a folder's name cannot give a nested value"};
   ValueParser parser(spelling);
@@ -46,7 +35,7 @@ std::vector<FolderValue> folder_values(std::string_view path, std::string_view r
       if (is_above_root && !folder.empty()) break;
       continue;
     }
-    FolderValue value{unescape(folder.substr(0, equals)), unescape(folder.substr(equals + 1)), is_above_root};
+    FolderValue value{percent_decode(folder.substr(0, equals)), percent_decode(folder.substr(equals + 1)), is_above_root};
     if (!is_utf8(value.name) || !is_utf8(*value.text))
       bad_input("the name of folder ", quote(folder), " is not UTF-8");
     if (value.text == "__HIVE_DEFAULT_PARTITION__") value.text.reset();

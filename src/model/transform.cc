@@ -11,7 +11,7 @@ namespace calve {
 namespace {
 
 /// In the order of `TransformKind`.
-constexpr auto transform_names = std::to_array<std::string_view>(
+constexpr auto spec_transform_names = std::to_array<std::string_view>(
     {"identity", "bucket", "truncate", "year", "month", "day", "hour", "void"});
 
 bool has_parameter(TransformKind kind) {
@@ -57,7 +57,7 @@ std::int64_t count_periods(TransformKind kind, const Type& source, std::int64_t 
 
 std::string to_string(const Transform& transform) {
   if (transform.kind == TransformKind::unrecognised) return transform.name;
-  const std::string_view name = transform_names.at(static_cast<std::size_t>(transform.kind));
+  const std::string_view name = spec_transform_names.at(static_cast<std::size_t>(transform.kind));
   return has_parameter(transform.kind) ? cat(name, '[', transform.parameter, ']') : std::string(name);
 }
 
@@ -66,11 +66,11 @@ Transform parse_transform(std::string_view text) {
   const bool bracketed = open != std::string_view::npos && text.ends_with(']');
   const std::int64_t parameter =
       bracketed ? parse_int(text.substr(open + 1, text.size() - open - 2)).value_or(0) : 0;
-  for (std::size_t index = 0; index < transform_names.size(); ++index) {
+  for (std::size_t index = 0; index < spec_transform_names.size(); ++index) {
     const auto kind = static_cast<TransformKind>(index);
     const bool well_formed =
         has_parameter(kind) ? parameter > 0 && parameter <= INT32_MAX : open == std::string_view::npos;
-    if (well_formed && equals_ignoring_case(text.substr(0, open), transform_names[index])) {
+    if (well_formed && equals_ignoring_case(text.substr(0, open), spec_transform_names[index])) {
       return {.kind = kind, .parameter = static_cast<int>(parameter)};
     }
   }

@@ -11,7 +11,7 @@ namespace calve {
 namespace {
 
 /// In the order of `TypeId`.
-constexpr auto type_names = std::to_array<std::string_view>(
+constexpr auto spec_type_names = std::to_array<std::string_view>(
     {"unknown", "boolean",   "int",         "long",         "float",          "double", "decimal", "date",
      "time",    "timestamp", "timestamptz", "timestamp_ns", "timestamptz_ns", "string", "uuid",    "fixed",
      "binary",  "struct",    "list",        "map"});
@@ -68,7 +68,7 @@ std::int64_t ticks_per_second(const Type& type) {
 }
 
 std::string to_string(const Type& type) {
-  const std::string_view name = type_names.at(static_cast<std::size_t>(type.id));
+  const std::string_view name = spec_type_names.at(static_cast<std::size_t>(type.id));
   if (type.id == TypeId::decimal) return cat(name, '(', type.precision, ", ", type.scale, ')');
   if (type.id == TypeId::fixed) return cat(name, '[', type.length, ']');
   if (!is_nested(type)) return std::string(name);
@@ -85,9 +85,9 @@ Type parse_primitive(std::string_view name) {
     return decimal_type(numbers[0], numbers[1]);
   if (const auto numbers = parameters_of(word, "fixed[", ']'); numbers.size() == 1)
     return fixed_type(numbers[0]);
-  for (std::size_t index = 0; index < type_names.size(); ++index) {
+  for (std::size_t index = 0; index < spec_type_names.size(); ++index) {
     Type type = primitive(static_cast<TypeId>(index));
-    if (word == type_names[index] && !is_nested(type) && word != "decimal" && word != "fixed") return type;
+    if (word == spec_type_names[index] && !is_nested(type) && word != "decimal" && word != "fixed") return type;
   }
   bad_input("Calve does not support the type ", quote(name));
 }

@@ -19,7 +19,7 @@ namespace {
 using commit::Intent;
 
 /// Decoding further ahead than this gains nothing.
-constexpr std::int64_t read_ahead_bytes_per_thread = 16 << 20;
+constexpr std::int64_t input_bytes_per_thread = 16 << 20;
 
 Intent intent_of(WriteMode mode) {
   switch (mode) {
@@ -123,7 +123,7 @@ std::vector<ContentFile> write_files(const data::WritePlan& plan, const Expr& fi
     });
   }
   Resources ahead = resources.share(0.1);
-  ahead.memory_bytes = std::min(ahead.memory_bytes, read_ahead_bytes_per_thread * resources.pool->threads());
+  ahead.memory_bytes = std::min(ahead.memory_bytes, input_bytes_per_thread * resources.pool->threads());
   data::TableWriter writer(plan, storage, resources.share(0.7));
   {
     data::BatchStream batches = data::read_ahead(std::move(splits), ahead);

@@ -192,6 +192,7 @@ def test_refs_history_and_maintenance(table, warehouse):
     assert table.compact(min_input_files=2, target_file_size="1MiB").data_files_removed == 3
     table.rewrite_manifests()
     assert len(table.expire(older_than=timedelta(seconds=-1), retain_last=1).files) > 3
+    assert table.inspect("files", "false").to_arrow().num_rows == 0
     assert table.inspect("snapshots").to_arrow().num_rows == table.health().snapshots == 1
     assert table.orphans(older_than="now").files == []
     assert table.maintain().compacted.snapshots == 0

@@ -14,7 +14,7 @@ namespace calve::catalog::rest {
 namespace {
 
 constexpr std::int64_t never = std::numeric_limits<std::int64_t>::max();
-constexpr std::int64_t longest_margin_ms = 300'000;
+constexpr std::int64_t longest_token_margin_ms = 300'000;
 
 /// Java and PyIceberg each have their names for a property.
 std::string first_of(const Properties& properties, std::initializer_list<std::string_view> keys,
@@ -173,7 +173,7 @@ void Login::fetch_token() {
   if (!lifetime_s) return;
   const std::int64_t lifetime_ms = 1000 * std::clamp<std::int64_t>(*lifetime_s, 0, std::int64_t{1} << 32);
   expires_at_ms_ = asked_ms + lifetime_ms;
-  renew_at_ms_ = expires_at_ms_ - std::min(lifetime_ms / 2, longest_margin_ms);
+  renew_at_ms_ = expires_at_ms_ - std::min(lifetime_ms / 2, longest_token_margin_ms);
 }
 
 void Login::keep_secret(const std::string& secret) {

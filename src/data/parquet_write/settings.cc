@@ -1,5 +1,7 @@
 #include "data/parquet_write/settings.h"
 
+#include "base/sizes.h"
+
 #include <algorithm>
 #include <array>
 
@@ -9,7 +11,6 @@
 namespace calve::data::parquet_write {
 namespace {
 
-constexpr std::int64_t mebibyte = 1 << 20;
 
 struct CodecChoice {
   std::string_view name;

@@ -9,7 +9,7 @@
 namespace calve::ingest::engine {
 namespace {
 
-constexpr std::size_t prefetch_distance = 12;
+constexpr std::size_t slot_lookahead = 12;
 // Large tables are mapped, so that freeing one really gives its memory back.
 constexpr std::size_t min_mapped_bytes = 256 << 10;
 
@@ -59,8 +59,8 @@ void EntryTable::insert(std::span<const IndexEntry> entries, const FileDirectory
   const std::span<IndexEntry> slots = slots_;
   std::int64_t added = 0;
   for (std::size_t i = 0; i < entries.size(); ++i) {
-    if (i + prefetch_distance < entries.size()) {
-      prefetch(&slots[scale(entries[i + prefetch_distance].hash.place, slots.size())]);
+    if (i + slot_lookahead < entries.size()) {
+      prefetch(&slots[scale(entries[i + slot_lookahead].hash.place, slots.size())]);
     }
     const IndexEntry& entry = entries[i];
     std::size_t slot = scale(entry.hash.place, slots.size());
@@ -79,8 +79,8 @@ void EntryTable::find(std::span<const KeyHash> hashes, std::span<const std::int3
   const std::span<const IndexEntry> slots = slots_;
   if (slots.empty()) return;
   for (std::size_t i = 0; i < events.size(); ++i) {
-    if (i + prefetch_distance < events.size()) {
-      prefetch(&slots[scale(hashes[events[i + prefetch_distance]].place, slots.size())]);
+    if (i + slot_lookahead < events.size()) {
+      prefetch(&slots[scale(hashes[events[i + slot_lookahead]].place, slots.size())]);
     }
     const KeyHash hash = hashes[events[i]];
     for (std::size_t slot = scale(hash.place, slots.size()); slots[slot].row.file != 0;) {

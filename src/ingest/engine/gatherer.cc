@@ -28,7 +28,7 @@ struct Gatherer::Column {
 namespace {
 
 using Builder = Gatherer::Column;
-using Rows = std::span<const std::int32_t>;
+using Picked = std::span<const std::int32_t>;
 
 void reserve(Builder& out, std::int64_t rows) {
   const std::int64_t more = rows - out.length;
@@ -57,14 +57,14 @@ std::int32_t checked_offset(std::int64_t offset) {
 
 /// With the width known when compiling, the copy is one instruction.
 template <std::size_t Width>
-void copy_values(const char* values, Rows rows, std::uint8_t* out) {
+void copy_values(const char* values, Picked rows, std::uint8_t* out) {
   for (const std::int64_t row : rows) {
     std::memcpy(out, values + (row * Width), Width);
     out += Width;
   }
 }
 
-void append_fixed(Builder& out, const ColumnView& source, Rows rows) {
+void append_fixed(Builder& out, const ColumnView& source, Picked rows) {
   const std::int64_t size = std::ssize(rows) * source.width;
   std::uint8_t* const end = out.values.mutable_data() + out.values.length();
   if (source.all_null) {
@@ -81,7 +81,7 @@ void append_fixed(Builder& out, const ColumnView& source, Rows rows) {
   out.values.UnsafeAdvance(size);
 }
 
-void append_column(Builder& out, const ColumnView& source, Rows rows) {
+void append_column(Builder& out, const ColumnView& source, Picked rows) {
   if (rows.empty()) return;
   const std::int64_t length = out.length + std::ssize(rows);
   if (length > out.capacity) reserve(out, length * 2);
@@ -149,7 +149,7 @@ Gatherer::Gatherer(std::shared_ptr<arrow::Schema> schema, std::int64_t expected_
 
 Gatherer::~Gatherer() = default;
 
-void Gatherer::append(const RowsView& source, Rows rows) {
+void Gatherer::append(const RowsView& source, Picked rows) {
   for (std::size_t i = 0; i < columns_.size(); ++i) append_column(columns_[i], source[i], rows);
   rows_ += std::ssize(rows);
 }
@@ -166,7 +166,7 @@ data::Batch Gatherer::finish() {
   return arrow::RecordBatch::Make(schema_, rows_, std::move(columns));
 }
 
-data::Column as_indices(Rows rows) {
+data::Column as_indices(Picked rows) {
   return arrow::MakeArray(arrow::ArrayData::Make(
       arrow::int32(), std::ssize(rows), {nullptr, arrow::Buffer::Wrap(rows.data(), rows.size())}, 0));
 }

@@ -18,7 +18,7 @@ namespace {
 
 constexpr std::int64_t rows_at_once = 128;
 constexpr std::int64_t min_events_per_task = 32'768;
-constexpr std::int32_t prefetch_distance = 16;
+constexpr std::int32_t group_lookahead = 16;
 
 /// No less than `write_value` needs for these rows.
 std::int64_t encoded_size(const ColumnView& column, std::int64_t first_row, std::int64_t rows) {
@@ -56,8 +56,8 @@ void link_events(Chunk& chunk, std::size_t task, std::size_t tasks) {
   }
   std::vector<std::int32_t> slots((static_cast<std::size_t>(count) * 3) + 1, -1);
   for (std::int32_t i = 0; i < count; ++i) {
-    if (i + prefetch_distance < count) {
-      __builtin_prefetch(&slots[scale(hashes[events[i + prefetch_distance]].place, slots.size())]);
+    if (i + group_lookahead < count) {
+      __builtin_prefetch(&slots[scale(hashes[events[i + group_lookahead]].place, slots.size())]);
     }
     const std::int32_t event = events[i];
     std::size_t slot = scale(hashes[event].place, slots.size());

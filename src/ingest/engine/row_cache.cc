@@ -12,7 +12,7 @@ namespace calve::ingest::engine {
 namespace {
 
 constexpr std::int64_t max_rounds_without_hit = 16;
-constexpr std::int64_t max_unused_rounds = 1024;
+constexpr std::int64_t max_rounds_unread = 1024;
 constexpr std::int64_t rows_decoded_per_miss = 10'000;  // About a Parquet page.
 constexpr std::int64_t typical_compression = 4;
 
@@ -63,7 +63,7 @@ void RowCache::evict() {
   std::ranges::sort(files, {},
                     [](const DataFile* file) { return std::pair(file->used_round, file->serial); });
   for (DataFile* file : files) {
-    if (!space_.is_crowded() && round_ - file->used_round < max_unused_rounds) break;
+    if (!space_.is_crowded() && round_ - file->used_round < max_rounds_unread) break;
     forget(*file);
   }
 }

@@ -9,7 +9,7 @@ namespace {
 constexpr std::int64_t entry_bytes = sizeof(IndexEntry);
 constexpr std::int64_t page_entries = 64;
 constexpr std::int64_t blob_pages = 256;
-constexpr std::size_t prefetch_distance = 16;
+constexpr std::size_t run_lookahead = 16;
 
 /// A key's five bits share one word, so a test is one cache miss.
 std::uint64_t filter_bits(KeyHash hash) {
@@ -91,8 +91,8 @@ void SortedRun::find(std::span<const KeyHash> hashes, std::span<const std::int32
                      const FileDirectory& files, std::vector<Match>& out) const {
   std::array<IndexEntry, page_entries> entries{};
   for (std::size_t i = 0; i < events.size(); ++i) {
-    if (i + prefetch_distance < events.size()) {
-      __builtin_prefetch(&filter_[scale(hashes[events[i + prefetch_distance]].place, filter_.size())]);
+    if (i + run_lookahead < events.size()) {
+      __builtin_prefetch(&filter_[scale(hashes[events[i + run_lookahead]].place, filter_.size())]);
     }
     const KeyHash hash = hashes[events[i]];
     if ((filter_bits(hash) & ~filter_[scale(hash.place, filter_.size())]) != 0) continue;

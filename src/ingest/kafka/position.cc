@@ -9,7 +9,7 @@
 namespace calve::ingest {
 namespace {
 
-constexpr std::string_view state_kind = "kafka";
+constexpr std::string_view kafka_state_kind = "kafka";
 
 /// Partitions mostly share a schema, which is written once.
 void write_declarations(codec::JsonWriter& out, const Declarations& declarations) {
@@ -37,12 +37,12 @@ std::string encode_kafka_position(const KafkaOffsets& offsets, const Declaration
   }
   out.end_object();
   if (!declarations.empty()) write_declarations(out, declarations);
-  return write_state(state_kind, out.end_object().finish());
+  return write_state(kafka_state_kind, out.end_object().finish());
 }
 
 KafkaPosition decode_kafka_position(std::string_view state) {
   KafkaPosition position;
-  read_state(state, state_kind, [&](const codec::Json& json) {
+  read_state(state, kafka_state_kind, [&](const codec::Json& json) {
     for (const codec::Json& stored : json.at("topics").members()) {
       TopicOffsets& topic = position.offsets[cat(stored.key())];
       topic.id = stored.at("id").as_text();

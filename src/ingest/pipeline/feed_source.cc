@@ -11,7 +11,7 @@
 namespace calve::ingest {
 namespace {
 
-constexpr std::string_view state_kind = "feed";
+constexpr std::string_view feed_state_kind = "feed";
 
 class FeedSource final : public EventSource {
  public:
@@ -25,7 +25,7 @@ class FeedSource final : public EventSource {
     if (start.rewind_to) {
       if (!start.rewind_to->empty()) position_ = *start.rewind_to;
     } else if (start.state) {
-      read_state(*start.state, state_kind, [&](const codec::Json& state) {
+      read_state(*start.state, feed_state_kind, [&](const codec::Json& state) {
         position_ = state.find_text("position");
         if (const auto columns = state.find("columns")) {
           given_columns_ = std::make_shared<const Schema>(codec::read_schema(*columns));
@@ -57,7 +57,7 @@ class FeedSource final : public EventSource {
     state.begin_object();
     if (position_) state.member("position", *position_);
     if (given_columns_) codec::write_schema(state.key("columns"), *given_columns_);
-    return {.state = write_state(state_kind, state.end_object().finish()), .cursor = position_.value_or("")};
+    return {.state = write_state(feed_state_kind, state.end_object().finish()), .cursor = position_.value_or("")};
   }
 
   bool has_news() override { return position_ != reported_; }

@@ -11,14 +11,14 @@ namespace {
 
 constexpr std::int64_t first_delay_ms = 200;
 constexpr std::int64_t longest_delay_ms = 10'000;
-constexpr std::int64_t nap_ms = 50;
+constexpr std::int64_t link_nap_ms = 50;
 
 }  // namespace
 
 bool Backoff::wait() {
   const std::int64_t left_ms = next_attempt_ms_ - steady_ms();
   if (failures_ == 0 || left_ms <= 0) return false;
-  sleep_ms(std::min(left_ms, nap_ms));
+  sleep_ms(std::min(left_ms, link_nap_ms));
   return true;
 }
 

@@ -38,7 +38,7 @@ class ScratchFolder {
 };
 
 /// One state of a table.
-struct Rows {
+struct RebuiltRows {
   plan::TableView view;
   const Snapshot* snapshot;
 
@@ -62,7 +62,7 @@ commit::OpenTable create_scratch(const ScratchFolder& folder, const TableMetadat
   return table;
 }
 
-void check_whole_files(const Session& session, const Rows& current, const Expr& filter) {
+void check_whole_files(const Session& session, const RebuiltRows& current, const Expr& filter) {
   const TableMetadata& table = *current.view.metadata;
   for (const int id : referenced_fields(filter)) {
     const auto is_source = [id](const PartitionSpec& spec) {
@@ -133,7 +133,7 @@ WriteResult replay(const Session& session, const std::string& state, const Expr&
 }
 
 /// A key that is inside the filter on one side and outside it on the other would be lost or doubled.
-void check_no_row_crosses(const Session& session, const Rows& inside, const Rows& outside,
+void check_no_row_crosses(const Session& session, const RebuiltRows& inside, const RebuiltRows& outside,
                           const Expr& filter) {
   const Schema& schema = outside.view.metadata->schema();
   const Schema key = columns_holding(schema, session.upsert.key);
@@ -155,7 +155,7 @@ void check_no_row_crosses(const Session& session, const Rows& inside, const Rows
   }
 }
 
-std::int64_t count_rows(const Rows& rows, const Expr& filter, const Resources& resources) {
+std::int64_t count_rows(const RebuiltRows& rows, const Expr& filter, const Resources& resources) {
   std::int64_t count = 0;
   data::BatchStream batches = rows.read({.fields = {reserved::position()}}, filter, resources);
   while (const data::Batch batch = batches()) count += batch->num_rows();
@@ -174,13 +174,13 @@ WriteResult rebuild(const Session& session) {
               quote(session.table.name()), ", so there is nothing to rebuild");
   }
   const Expr filter = parse_filter(session.options.rebuild_where, table.schema());
-  const Rows current{view, table.head(session.config.branch)};
+  const RebuiltRows current{view, table.head(session.config.branch)};
   check_whole_files(session, current, filter);
 
   const ScratchFolder folder(session.writing.spill_dir);
   commit::OpenTable scratch = create_scratch(folder, table);
   const WriteResult read = replay(session, stored.latest->state, filter, scratch);
-  const Rows rebuilt{scratch.view(), scratch.view().metadata->head()};
+  const RebuiltRows rebuilt{scratch.view(), scratch.view().metadata->head()};
   if (!session.upsert.key.empty() && !decides_by_event(session, filter)) {
     check_no_row_crosses(session, rebuilt, current, filter);
     check_no_row_crosses(session, current, rebuilt, filter);

@@ -79,9 +79,9 @@ bool is_null_cell(const Cell& cell, const CsvLayout& layout, const Spelling& spe
   return cell.raw.empty() || (spelling.null_values && std::ranges::contains(*spelling.null_values, cell.raw));
 }
 
-class BlockDecoder {
+class CsvBlockDecoder {
  public:
-  BlockDecoder(const CsvLayout& layout, const Mapping& mapping, TargetPtr target, const Spelling& spelling,
+  CsvBlockDecoder(const CsvLayout& layout, const Mapping& mapping, TargetPtr target, const Spelling& spelling,
                Block block)
       : layout_(layout),
         mapping_(mapping),
@@ -202,9 +202,9 @@ class CsvFormat final : public TextFormat {
     map_header(layout_, *target, *mapping);
     return [this, self = shared_from_this(), mapping, target](Block block) -> data::BatchStream {
       return [this, self, mapping, target, block = std::move(block),
-              decoder = std::unique_ptr<BlockDecoder>()]() mutable {
+              decoder = std::unique_ptr<CsvBlockDecoder>()]() mutable {
         if (!decoder)
-          decoder = std::make_unique<BlockDecoder>(layout_, *mapping, target, spelling_, std::move(block));
+          decoder = std::make_unique<CsvBlockDecoder>(layout_, *mapping, target, spelling_, std::move(block));
         return decoder->next();
       };
     };

@@ -11,14 +11,14 @@ namespace {
 
 using Kind = WireType::Kind;
 
-struct KnownType {
+struct ConnectType {
   std::string_view name;
   TypeId type;
   WireType wire;
 };
 
 /// By the last part of the logical name, which Debezium and Kafka Connect share, or else by the plain type.
-constexpr std::array<KnownType, 21> known_types = {{
+constexpr std::array<ConnectType, 21> connect_types = {{
     {"Date", TypeId::date, {Kind::days}},
     {"Time", TypeId::time, {Kind::time, 1000}},
     {"MicroTime", TypeId::time, {Kind::time, micros_per_second}},
@@ -54,8 +54,8 @@ DeclaredField parse_field(simdjson::dom::element json, int depth) {
   const bool is_logical = full_name.starts_with("io.debezium.") || full_name.starts_with("org.apache.kafka.");
   const std::string_view name = is_logical ? full_name.substr(full_name.rfind('.') + 1) : "";
   const std::string_view plain = text_at(json, "/type");
-  auto known = std::ranges::find(known_types, name, &KnownType::name);
-  if (known == known_types.end()) known = std::ranges::find(known_types, plain, &KnownType::name);
+  auto known = std::ranges::find(connect_types, name, &ConnectType::name);
+  if (known == connect_types.end()) known = std::ranges::find(connect_types, plain, &ConnectType::name);
   if (name == "Decimal") {
     const std::optional<std::int64_t> scale = parse_int(text_at(json, "/parameters/scale"));
     if (!scale || *scale < -999 || *scale > 999)
@@ -66,7 +66,7 @@ DeclaredField parse_field(simdjson::dom::element json, int depth) {
     field.wire = {.kind = Kind::decimal, .scale = static_cast<int>(*scale)};
     field.type =
         fits ? decimal_type(static_cast<int>(precision), field.wire.scale) : primitive(TypeId::string);
-  } else if (known != known_types.end()) {
+  } else if (known != connect_types.end()) {
     field.type = primitive(known->type);
     field.wire = known->wire;
   } else if (plain == "struct") {

@@ -7,9 +7,9 @@
 namespace calve::input {
 namespace {
 
-class BlockDecoder {
+class JsonBlockDecoder {
  public:
-  BlockDecoder(JsonFraming framing, bool is_debezium, TargetPtr target, const Spelling& spelling, Block block)
+  JsonBlockDecoder(JsonFraming framing, bool is_debezium, TargetPtr target, const Spelling& spelling, Block block)
       : framing_(framing),
         rows_(std::move(target), spelling, std::move(block)),
         reader_(rows_),
@@ -86,10 +86,10 @@ class JsonFormat final : public TextFormat {
   [[nodiscard]] std::function<data::BatchStream(Block)> decoder(TargetPtr target) const override {
     return [this, self = shared_from_this(), target](Block block) -> data::BatchStream {
       return [this, self, target, block = std::move(block),
-              decoder = std::unique_ptr<BlockDecoder>()]() mutable {
+              decoder = std::unique_ptr<JsonBlockDecoder>()]() mutable {
         if (!decoder)
           decoder =
-              std::make_unique<BlockDecoder>(framing_, is_debezium_, target, spelling_, std::move(block));
+              std::make_unique<JsonBlockDecoder>(framing_, is_debezium_, target, spelling_, std::move(block));
         return decoder->next();
       };
     };

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/text.h"
 #include "base/error.h"
 #include "input/json/scan.h"
 
@@ -19,12 +20,6 @@ bool is_between_records(char letter) {
   return is_blank(letter) || letter == ',' || letter == '[' || letter == ']';
 }
 
-std::string_view without_blanks(std::string_view text) {
-  while (!text.empty() && is_blank(text.front())) text.remove_prefix(1);
-  while (!text.empty() && is_blank(text.back())) text.remove_suffix(1);
-  return text;
-}
-
 }  // namespace
 
 JsonFraming detect_framing(std::string_view start) {
@@ -34,11 +29,11 @@ JsonFraming detect_framing(std::string_view start) {
     return first != end && *first == '[' ? JsonFraming::values : JsonFraming::lines;
   const char* line_end = find_any(first, '\n');
   if (const char* after = value_end(first, line_end)) {
-    const std::string_view rest = without_blanks({after, line_end});
+    const std::string_view rest = trim({after, line_end});
     return rest.starts_with('{') || rest.starts_with(',') ? JsonFraming::values : JsonFraming::lines;
   }
   // Unless the next line goes on with the record, the first is just broken.
-  const std::string_view next = without_blanks({line_end, end});
+  const std::string_view next = trim({line_end, end});
   const bool goes_on =
       !next.empty() && (std::string_view("\"},").contains(next[0]) || next.data()[-1] != '\n');
   return goes_on ? JsonFraming::values : JsonFraming::lines;
@@ -75,7 +70,7 @@ std::string_view take_json_record(std::string_view& text, JsonFraming framing) {
   if (at < end) after = framing == JsonFraming::lines ? find_any(at, '\n') : value_end(at, end);
   if (after == nullptr) after = end;
   text = {after < end && *after == '\n' ? after + 1 : after, end};
-  return without_blanks({at, after});
+  return trim({at, after});
 }
 
 }  // namespace calve::input

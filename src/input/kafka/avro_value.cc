@@ -8,6 +8,7 @@
 #include "base/calendar.h"
 #include "base/error.h"
 #include "base/text.h"
+#include "input/json/quoting.h"
 
 namespace calve::input::kafka {
 
@@ -87,23 +88,10 @@ Type plain_type(const Node& node, const std::vector<Part>& children) {
   // clang-format on
 }
 
-void append_string(std::string& out, std::string_view text) {
-  const auto is_special = [](unsigned char byte) { return byte < 0x20 || byte == '"' || byte == '\\'; };
-  out += '"';
-  while (!text.empty()) {
-    const std::size_t plain = std::ranges::find_if(text, is_special) - text.begin();
-    out += text.substr(0, plain);
-    if (plain == text.size()) break;
-    out += cat("\\u00", to_hex(text.substr(plain, 1)));
-    text.remove_prefix(plain + 1);
-  }
-  out += '"';
-}
-
 Part plan_part(const Node& node) {
   Part part{.node = &node};
   for (const Node& child : node.children) {
-    append_string(part.children.emplace_back(plan_part(child)).label, child.name);
+    append_json_string(part.children.emplace_back(plan_part(child)).label, child.name);
     part.children.back().label += ':';
   }
   part.type = plain_type(node, part.children);
@@ -123,7 +111,7 @@ void append_number(std::string& out, Number number) {
   if constexpr (std::is_floating_point_v<Number>) {
     if (!std::isfinite(number)) {
       const char* infinity = number > 0 ? "Infinity" : "-Infinity";
-      return append_string(out, std::isnan(number) ? "NaN" : infinity);
+      return append_json_string(out, std::isnan(number) ? "NaN" : infinity);
     }
   }
   std::array<char, 32> digits{};
@@ -132,18 +120,18 @@ void append_number(std::string& out, Number number) {
 
 void append_integer(std::string& out, const Part& part, std::int64_t number) {
   const Type& type = part.type;
-  if (type.id == TypeId::date) return append_string(out, format_date(number));
+  if (type.id == TypeId::date) return append_json_string(out, format_date(number));
   if (is_timestamp(type)) {
-    return append_string(out, format_date_time(number, part.ticks_per_second) + (has_zone(type) ? "Z" : ""));
+    return append_json_string(out, format_date_time(number, part.ticks_per_second) + (has_zone(type) ? "Z" : ""));
   }
   if (type.id != TypeId::time) return append_number(out, number);
   if (number < 0 || number >= seconds_per_day * part.ticks_per_second) {
     // MySQL's TIME is also a duration. A text column can still take it.
     const std::int64_t hour = 3600 * part.ticks_per_second;
     const std::string rest = format_time_of_day(std::abs(number % hour), part.ticks_per_second).substr(2);
-    return append_string(out, cat(number < 0 ? "-" : "", std::abs(number / hour), rest));
+    return append_json_string(out, cat(number < 0 ? "-" : "", std::abs(number / hour), rest));
   }
-  append_string(out, format_time_of_day(number, part.ticks_per_second));
+  append_json_string(out, format_time_of_day(number, part.ticks_per_second));
 }
 
 void append_decimal(std::string& out, std::string_view bytes, int scale) {
@@ -161,7 +149,7 @@ void append_decimal(std::string& out, std::string_view bytes, int scale) {
 
 void append_bytes(std::string& out, const Part& part, std::string_view bytes) {
   if (part.node->logical_type == "decimal") return append_decimal(out, bytes, part.node->scale);
-  append_string(out, to_text(std::string(bytes), part.type));
+  append_json_string(out, to_text(std::string(bytes), part.type));
 }
 
 /// Replaces the comma after the last item, if there is one.
@@ -195,7 +183,7 @@ void append_items(std::string& out, const Part& part, avro::Decoder& in) {
   out += is_map ? '{' : '[';
   in.read_items([&, start = out.size()] {
     if (is_map) {
-      append_string(out, in.read_bytes());
+      append_json_string(out, in.read_bytes());
       out += ':';
     }
     append_value(out, part.children.back(), in);
@@ -216,8 +204,8 @@ void append_value(std::string& out, const Part& part, avro::Decoder& in) {
     case Kind::int64: append_integer(out, part, in.read_long()); break;
     case Kind::float32: append_number(out, in.read_float()); break;
     case Kind::float64: append_number(out, in.read_double()); break;
-    case Kind::string: append_string(out, in.read_bytes()); break;
-    case Kind::enumeration: append_string(out, node.symbols[in.read_index(node.symbols.size())]); break;
+    case Kind::string: append_json_string(out, in.read_bytes()); break;
+    case Kind::enumeration: append_json_string(out, node.symbols[in.read_index(node.symbols.size())]); break;
     case Kind::bytes: append_bytes(out, part, in.read_bytes()); break;
     case Kind::fixed: append_bytes(out, part, in.read_fixed(node.size)); break;
     case Kind::record: append_record(out, part, in); break;

@@ -11,12 +11,6 @@
 namespace calve::input::kafka {
 namespace {
 
-std::string_view without_blanks(std::string_view text) {
-  while (!text.empty() && is_blank(text.front())) text.remove_prefix(1);
-  while (!text.empty() && is_blank(text.back())) text.remove_suffix(1);
-  return text;
-}
-
 Block block_of(const Messages& all, std::span<const Message> messages) {
   const auto has_value = [](const Message& message) { return message.value.size >= 0; };
   const auto first = std::ranges::find_if(messages, has_value);
@@ -67,7 +61,7 @@ class Texts {
                      "it is not JSON, and starts as Confluent's wire format does; for Avro, set 'format' and "
                      "'schema-registry'"};
     }
-    return without_blanks(*text) == "null" ? std::nullopt : std::optional(without_blanks(*text));
+    return trim(*text) == "null" ? std::nullopt : std::optional(trim(*text));
   }
 
   /// Nothing unless the key is Avro. It lasts until the next call.
@@ -189,7 +183,7 @@ class Decoder {
   void put_removal() {
     if (has_key_in_metadata_) return rows_.keep_remove();
     const std::string_view key =
-        without_blanks(texts_.avro_key(*message_).value_or(all_.key(*message_).value_or("")));
+        trim(texts_.avro_key(*message_).value_or(all_.key(*message_).value_or("")));
     if (!key.starts_with('{') || !is_utf8(key)) {
       throw BadValue{"", cat(quote(key),
                              " is no record of the key's columns; if it is the key's value, say so, as in "

@@ -12,12 +12,12 @@ namespace calve::input::kafka {
 namespace {
 
 /// In the order of `metadata_field`'s members.
-enum class Part : std::uint8_t { topic, partition, offset, timestamp, key, headers };
+enum class MetadataPart : std::uint8_t { topic, partition, offset, timestamp, key, headers };
 
 using Path = std::span<const std::string>;
 
-Part part_of(const std::vector<std::string>& path) {
-  return static_cast<Part>(*find_name(metadata_field().type.fields, path[1]));
+MetadataPart part_of(const std::vector<std::string>& path) {
+  return static_cast<MetadataPart>(*find_name(metadata_field().type.fields, path[1]));
 }
 
 template <typename Visit>
@@ -42,12 +42,12 @@ void check_metadata_path(const std::vector<std::string>& path, const Type& type)
     bad_input("there is no ", quote(join(path, ".")), "; the members of ", metadata_name,
               " are key, timestamp, offset, partition, topic and headers");
   }
-  const Part part = part_of(path);
-  if (part == Part::key) return;
-  if (path.size() > (part == Part::headers ? 3 : 2)) {
+  const MetadataPart part = part_of(path);
+  if (part == MetadataPart::key) return;
+  if (path.size() > (part == MetadataPart::headers ? 3 : 2)) {
     bad_input("there is no ", quote(join(path, ".")), "; put a name that has a dot in backticks");
   }
-  const bool is_all_headers = part == Part::headers && path.size() == 2;
+  const bool is_all_headers = part == MetadataPart::headers && path.size() == 2;
   if (is_all_headers ? type.id != TypeId::map : is_nested(type)) {
     bad_input(quote(join(path, ".")), " cannot be read as ", printable(to_sql(type)));
   }
@@ -63,7 +63,7 @@ class MetadataReader::State {
     }
   }
 
-  [[nodiscard]] bool needs_key() const { return std::ranges::contains(routes_, Part::key, &Route::part); }
+  [[nodiscard]] bool needs_key() const { return std::ranges::contains(routes_, MetadataPart::key, &Route::part); }
 
   void put(std::int64_t row, const Messages& messages, const Message& message,
            std::optional<std::string_view> key_json) {
@@ -74,12 +74,12 @@ class MetadataReader::State {
       const Place& place = messages.places[message.place];
       // clang-format off
       switch (route.part) {
-        case Part::topic: put_bytes(column, row, place.topic); break;
-        case Part::partition: put_number(column, row, place.partition); break;
-        case Part::offset: put_number(column, row, message.offset); break;
-        case Part::timestamp: put_time(column, row, message.time_ms); break;
-        case Part::key: put_key(route, row, messages.key(message), key_json); break;
-        case Part::headers: put_headers(route, row, Messages::part(messages.others, message.headers).value_or(""));
+        case MetadataPart::topic: put_bytes(column, row, place.topic); break;
+        case MetadataPart::partition: put_number(column, row, place.partition); break;
+        case MetadataPart::offset: put_number(column, row, message.offset); break;
+        case MetadataPart::timestamp: put_time(column, row, message.time_ms); break;
+        case MetadataPart::key: put_key(route, row, messages.key(message), key_json); break;
+        case MetadataPart::headers: put_headers(route, row, Messages::part(messages.others, message.headers).value_or(""));
       }
       // clang-format on
     }
@@ -88,7 +88,7 @@ class MetadataReader::State {
  private:
   struct Route {
     ColumnBuilder* column;
-    Part part;
+    MetadataPart part;
     Path rest;
   };
 

@@ -10,21 +10,11 @@ namespace {
 
 constexpr std::string_view scheme = "mysql://";
 
-[[noreturn]] void refuse(std::string_view problem) {
+[[noreturn]] void refuse_address(std::string_view problem) {
   bad_input(problem, "; the form is mysql://USER:PASSWORD@HOST:PORT/DATABASE?ssl-mode=MODE");
 }
 
 /// A `%` that starts no escape stands for itself.
-std::string unescape(std::string_view text) {
-  std::string out;
-  for (std::size_t at = 0; at < text.size(); ++at) {
-    const std::string escaped = text[at] == '%' ? from_hex(text.substr(at + 1, 2)).value_or("") : "";
-    out += escaped.empty() ? text[at] : escaped[0];
-    at += 2 * escaped.size();
-  }
-  return out;
-}
-
 /// Takes the separator and what follows it off the text, and gives the latter.
 std::string_view cut(std::string_view& text, char separator) {
   const std::size_t at = text.find(separator);
@@ -47,7 +37,7 @@ void parse_options(std::string_view options, Address& address) {
   std::optional<TlsMode> mode;
   for (const std::string& option : split(options, '&')) {
     std::string_view name = option;
-    const std::string value = unescape(cut(name, '='));
+    const std::string value = percent_decode(cut(name, '='));
     if (name == "ssl-mode") {
       mode = parse_tls_mode(value);
     } else if (name == "ssl-ca") {
@@ -77,19 +67,19 @@ std::string Address::text() const {
 }
 
 Address parse_address(std::string_view url) {
-  if (!url.starts_with(scheme)) refuse("it does not start with mysql://");
+  if (!url.starts_with(scheme)) refuse_address("it does not start with mysql://");
   url.remove_prefix(scheme.size());
   // The last one, so that a password from the environment may hold any sign.
   const std::size_t login_end = url.rfind('@');
-  if (login_end == std::string_view::npos) refuse("it names no user");
+  if (login_end == std::string_view::npos) refuse_address("it names no user");
   std::string_view login = url.substr(0, login_end);
   std::string_view place = url.substr(login_end + 1);
 
   Address address;
-  address.password = unescape(cut(login, ':'));
-  address.user = unescape(login);
+  address.password = percent_decode(cut(login, ':'));
+  address.user = percent_decode(login);
   parse_options(cut(place, '?'), address);
-  address.database = unescape(cut(place, '/'));
+  address.database = percent_decode(cut(place, '/'));
   std::string_view port;
   if (place.starts_with('[')) {
     place.remove_prefix(1);
@@ -100,12 +90,12 @@ Address parse_address(std::string_view url) {
   }
   if (!port.empty()) {
     const std::int64_t number = parse_int(port).value_or(0);
-    if (number < 1 || number > 65'535) refuse("its port is not a number from 1 to 65535");
+    if (number < 1 || number > 65'535) refuse_address("its port is not a number from 1 to 65535");
     address.port = static_cast<int>(number);
   }
   address.host = place;
-  if (address.user.empty()) refuse("it names no user");
-  if (address.host.empty()) refuse("it names no host");
+  if (address.user.empty()) refuse_address("it names no user");
+  if (address.host.empty()) refuse_address("it names no host");
   return address;
 }
 

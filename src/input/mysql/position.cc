@@ -10,7 +10,7 @@ constexpr std::string_view kind = "mysql:";
 constexpr std::string_view current = "mysql:1:";
 constexpr std::size_t fixed_parts = 5;
 
-[[noreturn]] void refuse(std::string_view text) {
+[[noreturn]] void refuse_position(std::string_view text) {
   bad_input("the stored position ", quote(text),
             " is damaged; empty the table, and give the pipeline a new name");
 }
@@ -30,9 +30,9 @@ Position decode_position(std::string_view text) {
   if (!text.starts_with(current))
     bad_input("the stored position is from a later version of Calve; use that one");
   const std::vector<std::string> parts = split(text.substr(current.size()), ';');
-  if (parts.size() < fixed_parts) refuse(text);
+  if (parts.size() < fixed_parts) refuse_position(text);
   const std::int64_t copying = parse_int(parts[3]).value_or(-1);
-  if (copying < 0 || copying > static_cast<int>(Copying::again)) refuse(text);
+  if (copying < 0 || copying > static_cast<int>(Copying::again)) refuse_position(text);
   Position position{.applied = GtidSet::parse(parts[0]),
                     .table = parts[1],
                     .key = parts[2],
@@ -40,10 +40,10 @@ Position decode_position(std::string_view text) {
                     .has_dropped_column = parts[4] != "0"};
   for (std::size_t i = fixed_parts; i < parts.size(); ++i) {
     const std::optional<std::string> value = from_hex(parts[i]);
-    if (!value) refuse(text);
+    if (!value) refuse_position(text);
     position.last_key.push_back(*value);
   }
-  if (!position.last_key.empty() && position.last_key.size() != split(position.key, ',').size()) refuse(text);
+  if (!position.last_key.empty() && position.last_key.size() != split(position.key, ',').size()) refuse_position(text);
   return position;
 }
 

@@ -71,7 +71,7 @@ Moment selected_moment(std::string_view text, const ColumnBuilder& out) {
   return {date, two(11), two(14), two(17), micros};
 }
 
-bool is_same(Cell a, Cell b) { return a == b && (a.data() == nullptr) == (b.data() == nullptr); }
+bool is_same_cell(Cell a, Cell b) { return a == b && (a.data() == nullptr) == (b.data() == nullptr); }
 
 }  // namespace
 
@@ -134,7 +134,7 @@ void Rows::add_logged(RowChange change, std::string_view images) {
   while (!images.empty()) {
     if (change != RowChange::insert) split_image(images, before_);
     if (change != RowChange::remove) split_image(images, after_);
-    const auto has_changed = [&](std::size_t index) { return !is_same(before_[index], after_[index]); };
+    const auto has_changed = [&](std::size_t index) { return !is_same_cell(before_[index], after_[index]); };
     if (change == RowChange::remove ||
         (change == RowChange::update && std::ranges::any_of(key_, has_changed))) {
       add<&Rows::put_logged>(before_, EventKind::remove);

@@ -11,7 +11,7 @@ namespace calve::input::mysql {
 namespace {
 
 constexpr int max_iceberg_precision = 38;
-constexpr std::size_t max_columns = 4096;
+constexpr std::size_t max_mysql_columns = 4096;
 
 Type to_type(const Column& column) {
   switch (column.kind) {
@@ -259,7 +259,7 @@ std::string key_signature(const Table& table) {
 TablePtr parse_table_map(std::string_view bytes, const FindCharset& find_charset) {
   ByteReader in(bytes);
   const std::string_view codes = in.packed_text();
-  if (codes.empty() || codes.size() > max_columns) damaged("a table's number of columns is not valid");
+  if (codes.empty() || codes.size() > max_mysql_columns) damaged("a table's number of columns is not valid");
   ByteReader details(in.packed_text());
   Table table;
   for (const unsigned char code : codes) table.columns.push_back(parse_column(code, details));

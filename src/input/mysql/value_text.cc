@@ -6,6 +6,7 @@
 #include <cmath>
 
 #include "base/text.h"
+#include "input/json/quoting.h"
 #include "input/mysql/byte_reader.h"
 
 namespace calve::input::mysql {
@@ -72,23 +73,6 @@ void append_double(std::string& out, double value) {
   }
 }
 
-void append_string(std::string& out, std::string_view text) {
-  constexpr std::string_view escaped = "\"\\\b\f\n\r\t";
-  constexpr std::string_view letters = "\"\\bfnrt";
-  const auto is_special = [](unsigned char byte) { return byte < 0x20 || byte == '"' || byte == '\\'; };
-  out += '"';
-  while (true) {
-    const std::size_t plain = std::ranges::find_if(text, is_special) - text.begin();
-    out.append(text, 0, plain);
-    if (plain == text.size()) break;
-    const std::size_t known = escaped.find(text[plain]);
-    out += '\\';
-    out += known == std::string_view::npos ? "u00" + to_hex(text.substr(plain, 1)) : cat(letters[known]);
-    text.remove_prefix(plain + 1);
-  }
-  out += '"';
-}
-
 class JsonPrinter {
  public:
   /// Members of a damaged document may share their bytes, and so multiply.
@@ -120,7 +104,7 @@ class JsonPrinter {
       case float64:
         return append_double(out_, std::bit_cast<double>(in.number(8)));
       case string:
-        return append_string(out_, sized(in));
+        return append_json_string(out_, sized(in));
       case opaque: {
         const int column_type = in.byte();
         return sql_value(column_type, sized(in));
@@ -191,7 +175,7 @@ class JsonPrinter {
       if (i > 0) out_ += ", ";
       if (is_object) {
         ByteReader key = at(bytes, keys.number(width));
-        append_string(out_, key.take(keys.number(2)));
+        append_json_string(out_, key.take(keys.number(2)));
         out_ += ": ";
       }
       const int inner = values.byte();
@@ -210,7 +194,7 @@ class JsonPrinter {
       if (scale > precision) damaged("a decimal is not valid");
       append_decimal(out_, in.rest(), precision, scale);
     } else if (type == varchar) {
-      append_string(out_, bytes);
+      append_json_string(out_, bytes);
     } else if (type == timestamp || (type >= date && type <= datetime)) {
       temporal(type, in.number(8));
     } else {
@@ -243,7 +227,7 @@ class JsonPrinter {
       if (start > 0) text += '\n';
       text += to_base64(bytes.substr(start, bytes_per_line));
     }
-    append_string(out_, text);
+    append_json_string(out_, text);
   }
 
   std::string& out_;

@@ -13,7 +13,7 @@
 namespace calve::sql {
 namespace {
 
-constexpr int max_precision = 38;
+constexpr int max_literal_digits = 38;
 
 std::optional<Expr> converted(std::string_view text, TypeId type) {
   auto value = try_cast(std::string(text), primitive(TypeId::string), primitive(type));
@@ -26,7 +26,7 @@ std::optional<Expr> decimal_literal(std::string_view text) {
   const auto exponent = digits.size() < text.size() ? parse_int(text.substr(digits.size() + 1)) : 0;
   const auto fraction =
       static_cast<std::int64_t>(digits.contains('.') ? digits.size() - digits.find('.') - 1 : 0);
-  if (!exponent || *exponent < fraction - max_precision) return std::nullopt;
+  if (!exponent || *exponent < fraction - max_literal_digits) return std::nullopt;
   const int scale = static_cast<int>(std::max<std::int64_t>(fraction - *exponent, 0));
   const auto unscaled = parse_rounded(text, scale);
   if (!unscaled) return std::nullopt;
@@ -70,7 +70,7 @@ std::optional<Place> place_among_exact(const Expr& number, const Type& type) {
                       .scale = number.type.scale};
   if (exact.scale >= type.scale)
     return place_of_ratio(exact.unscaled, power_of_ten(exact.scale - type.scale), type);
-  const Int128 beyond = exact.unscaled < 0 ? -power_of_ten(max_precision) : power_of_ten(max_precision);
+  const Int128 beyond = exact.unscaled < 0 ? -power_of_ten(max_literal_digits) : power_of_ten(max_literal_digits);
   return place_of_ratio(rescale(exact, type.scale).value_or(beyond), 1, type);
 }
 

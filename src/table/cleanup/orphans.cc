@@ -12,7 +12,7 @@ namespace calve::table {
 namespace {
 
 constexpr std::int64_t day_ms = 86'400'000;
-constexpr int max_searches = 5;
+constexpr int max_orphan_searches = 5;
 
 /// Names that start with a dot or an underscore belong to file systems and other tools, unless they are
 /// partition folders. A catalog's own files are no orphans either.
@@ -35,7 +35,7 @@ PathSet reached_now(commit::OpenTable& table, const Resources& resources) {
       return all_reached(view, table.metadata_location(), IfMissing::fail, resources);
     } catch (const Error& error) {
       table.refresh();  // An expiry may have deleted the file, rightly.
-      if (search == max_searches || table.view().metadata == view.metadata) {
+      if (search == max_orphan_searches || table.view().metadata == view.metadata) {
         fail("cannot tell which files are orphans: ", error.what());
       }
     }

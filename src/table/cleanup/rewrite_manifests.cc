@@ -17,7 +17,7 @@ using Entries = std::shared_ptr<const std::vector<ManifestEntry>>;
 /// How often the work is done again because another writer has changed a manifest that it replaces.
 constexpr int max_rewrites = 5;
 
-struct Rewrite {
+struct Regrouping {
   std::int64_t snapshot_id = commit::new_snapshot_id();
   int format_version = 0;
   std::map<std::string, ManifestFile> replaced;
@@ -70,7 +70,7 @@ std::vector<Manifests> batches_of(const plan::TableView& table, const Resources&
 }
 
 void rewrite_batch(commit::Attempt& attempt, const Manifests& batch, const Resources& resources,
-                   Rewrite& rewrite) {
+                   Regrouping& rewrite) {
   if (batch.size() < 2) return;
   std::vector<Entries> read(batch.size());
   resources.pool->parallel_for(batch.size(), [&](std::size_t i) {
@@ -105,7 +105,7 @@ RewriteManifestsResult rewrite_manifests(commit::OpenTable& table, const Resourc
   for (int round = 1;; ++round) {
     table.refresh();
     commit::Attempt work{.table = table.view()};
-    const auto rewrite = std::make_shared<Rewrite>();
+    const auto rewrite = std::make_shared<Regrouping>();
     rewrite->format_version = work.table.metadata->format_version;
     try {
       for (const Manifests& batch : batches_of(work.table, resources))

@@ -11,7 +11,7 @@
 namespace calve::table {
 namespace {
 
-using Ids = std::multiset<std::int64_t>;
+using IdBag = std::multiset<std::int64_t>;
 
 /// The ids 1 to 6 in one file, of which another engine has deleted 5 and 6 by equality.
 class RowChanges : public testing::TestWithParam<std::tuple<int, std::string>> {
@@ -36,8 +36,8 @@ class RowChanges : public testing::TestWithParam<std::tuple<int, std::string>> {
     return writer.finish().at(0);
   }
 
-  Ids live_ids() const {
-    Ids ids;
+  IdBag live_ids() const {
+    IdBag ids;
     ScanRows rows = scan(world.now(), {});
     while (const data::Batch batch = rows.batches()) {
       const auto* first = batch->column_data(0)->GetValues<std::int64_t>(1);
@@ -52,17 +52,17 @@ class RowChanges : public testing::TestWithParam<std::tuple<int, std::string>> {
 
 TEST_P(RowChanges, ADeleteDoesNotBringBackRowsOutsideItsFilter) {
   EXPECT_EQ(delete_where(world.mine(), "id = 1", {}, world.resources).rows_deleted, 1);
-  EXPECT_EQ(live_ids(), (Ids{2, 3, 4}));
+  EXPECT_EQ(live_ids(), (IdBag{2, 3, 4}));
 }
 
 TEST_P(RowChanges, AnUpdateDoesNotEither) {
   EXPECT_EQ(update(world.mine(), {"id = 20"}, "id = 2", {}, world.resources).rows_deleted, 1);
-  EXPECT_EQ(live_ids(), (Ids{1, 3, 4, 20}));
+  EXPECT_EQ(live_ids(), (IdBag{1, 3, 4, 20}));
 }
 
 TEST_P(RowChanges, AnUpdatedRowMayTakeAKeyThatWasDeleted) {
   EXPECT_EQ(update(world.mine(), {"id = id + 1"}, "id >= 4", {}, world.resources).rows_deleted, 1);
-  EXPECT_EQ(live_ids(), (Ids{1, 2, 3, 5}));
+  EXPECT_EQ(live_ids(), (IdBag{1, 2, 3, 5}));
 }
 
 INSTANTIATE_TEST_SUITE_P(Modes, RowChanges,
