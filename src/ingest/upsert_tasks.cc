@@ -158,7 +158,6 @@ class Totals {
 
 std::string plan_upsert_tasks(const plan::TableView& table, const WriteOptions& options) {
   const TableMetadata& metadata = *table.metadata;
-  if (!options.where.empty() || !options.files.empty()) bad_input("an upsert takes no filter and no files");
   const UpsertOptions upsert = to_upsert_options(options, metadata);
   if (upsert.copy_on_write) {
     bad_input("an upsert in tasks writes deletes, since two tasks cannot copy one file; ",

@@ -69,6 +69,7 @@ class Replay {
 }  // namespace
 
 UpsertOptions engine::to_upsert_options(const WriteOptions& options, const TableMetadata& table) {
+  if (!options.where.empty() || !options.files.empty()) bad_input("an upsert takes no filter and no files");
   const Schema& schema = table.schema();
   const auto id_of = [&](std::string_view name) { return resolve_dotted(schema, name).field().id; };
   UpsertOptions upsert{.branch = options.commit.branch};
