@@ -18,6 +18,7 @@ calve_module(catalog USES codec storage LIBRARIES SQLite3::SQLite3 ${PQ_LIBRARY}
 calve_module(plan USES codec storage)
 calve_module(commit USES plan catalog)
 # The simulator has the linker replace functions of these, which works only between object files.
+set_target_properties(calve_base PROPERTIES UNITY_BUILD OFF)
 set_source_files_properties(commit/checks.cc commit/check_table.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 calve_module(data USES plan LIBRARIES Arrow::arrow_shared ArrowCompute::arrow_compute_shared
                                       Parquet::parquet_shared ${ORC_LIBRARY} absl::flat_hash_map)

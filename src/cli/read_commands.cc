@@ -26,15 +26,14 @@ Options source_options() {
 }
 
 Options row_options() {
-  return {
-      {"--where", "EXPR", "Only what matches"},
-      {"--select", "A,B", "Only these columns", Option::any},
-      {"--ref", "NAME", "Read this branch or tag (default: main)"},
-      {"--snapshot", "ID", "Read this snapshot"},
-      {"--as-of", "TIME", "Read the table as it was then: 2026-01-31T12:00:00Z, or an age such as 2h"},
-      {"--limit", "N", "At most this many rows"},
-      {"--format", "FORMAT", "table, csv, jsonl, json, parquet or arrow (default: by the file's ending)"},
-      {"-o,--output", "FILE", "Write to this file"}};
+  return {{"--where", "EXPR", "Only what matches"},
+          {"--select", "A,B", "Only these columns", Option::any},
+          {"--ref", "NAME", "Read this branch or tag (default: main)"},
+          {"--snapshot", "ID", "Read this snapshot"},
+          {"--as-of", "TIME", "Read the table as it was then: 2026-01-31T12:00:00Z, or an age such as 2h"},
+          {"--limit", "N", "At most this many rows"},
+          {"--format", "FORMAT", "table, csv, jsonl, json, parquet or arrow (default: by the file's ending)"},
+          {"-o,--output", "FILE", "Write to this file"}};
 }
 
 ScanOptions to_scan_options(Session& session, const Arguments& arguments) {

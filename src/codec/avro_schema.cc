@@ -28,7 +28,8 @@ class SchemaParser {
  public:
   Node parse(const Json& json, const std::string& space, int depth) {
     if (++nodes_ > max_nodes) bad_input("the Avro schema has more than ", max_nodes, " fields");
-    if (depth > max_schema_depth) bad_input("the Avro schema is nested more than ", max_schema_depth, " deep");
+    if (depth > max_schema_depth)
+      bad_input("the Avro schema is nested more than ", max_schema_depth, " deep");
     if (json.is_text()) return parse_name(json.as_text(), space, depth);
     if (json.is_array()) return parse_union(json, space, depth);
     const Json type = json.at("type");

@@ -1,12 +1,12 @@
 #include "data/open_files.h"
 
-#include "base/sizes.h"
-
 #include <arrow/record_batch.h>
 #include <arrow/type.h>
 
 #include <algorithm>
 #include <list>
+
+#include "base/sizes.h"
 
 namespace calve::data {
 namespace {

@@ -130,7 +130,8 @@ std::int64_t copy_members(const std::vector<FieldView>& columns, const RowNumber
 }
 
 /// Arrow may keep items under a null list, and ORC must not be given those.
-RowNumbers gather_items(const FieldView& column, const RowNumbers& rows, orc::DataBuffer<std::int64_t>& offsets) {
+RowNumbers gather_items(const FieldView& column, const RowNumbers& rows,
+                        orc::DataBuffer<std::int64_t>& offsets) {
   RowNumbers items;
   for (std::size_t i = 0; i < rows.size(); ++i) {
     offsets[i] = std::ssize(items);
@@ -142,7 +143,8 @@ RowNumbers gather_items(const FieldView& column, const RowNumbers& rows, orc::Da
   return items;
 }
 
-std::int64_t copy_collections(const FieldView& column, const RowNumbers& rows, orc::ColumnVectorBatch& batch) {
+std::int64_t copy_collections(const FieldView& column, const RowNumbers& rows,
+                              orc::ColumnVectorBatch& batch) {
   if (auto* list = dynamic_cast<orc::ListVectorBatch*>(&batch)) {
     return copy_column(column.children()[0], gather_items(column, rows, list->offsets), *list->elements);
   }

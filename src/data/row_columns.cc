@@ -26,8 +26,7 @@ std::shared_ptr<arrow::Buffer> take_buffer(std::string& bytes) {
 }
 
 bool has_offsets(Id::type type) {
-  return type == Id::STRING || type == Id::BINARY || type == Id::LIST ||
-         type == Id::MAP;
+  return type == Id::STRING || type == Id::BINARY || type == Id::LIST || type == Id::MAP;
 }
 
 }  // namespace
@@ -98,8 +97,7 @@ std::shared_ptr<arrow::ArrayData> ColumnBuilder::finish() {
   arrow::BufferVector buffers{take_buffer(validity_)};
   if (nulls == 0 || storage_type_ == Id::NA) buffers[0] = nullptr;
   if (has_offsets(storage_type_)) buffers.push_back(take_buffer(ends_.insert(0, sizeof(std::int32_t), '\0')));
-  if (field_->type()->num_fields() == 0 && storage_type_ != Id::STRUCT &&
-      storage_type_ != Id::NA)
+  if (field_->type()->num_fields() == 0 && storage_type_ != Id::STRUCT && storage_type_ != Id::NA)
     buffers.push_back(take_buffer(values_));
   arrow::ArrayDataVector children;
   for (ColumnBuilder& child : children_) children.push_back(child.finish());

@@ -4,8 +4,6 @@
 
 #include "data/table_writer.h"
 
-#include "base/sizes.h"
-
 #include <arrow/array/data.h>
 #include <arrow/record_batch.h>
 #include <arrow/type.h>
@@ -16,6 +14,7 @@
 #include <map>
 
 #include "base/error.h"
+#include "base/sizes.h"
 #include "data/leaves.h"
 #include "data/open_files.h"
 #include "data/partitioning.h"

@@ -201,11 +201,10 @@ struct UpsertWorker::Kept {
 
   [[nodiscard]] bool suits(const TaskPlan& plan, const Resources& resources) const {
     const auto traits = [](const TaskPlan& of, const Resources& with) {
-      return std::tuple(
-          std::tie(of.table_uuid, of.files.schema, of.files.spec, of.files.properties, of.options.key,
-                   of.options.merge, of.options.order_by, of.options.soft_delete, with.memory_bytes,
-                   with.spill_dir),
-          with.pool->threads());
+      return std::tuple(std::tie(of.table_uuid, of.files.schema, of.files.spec, of.files.properties,
+                                 of.options.key, of.options.merge, of.options.order_by,
+                                 of.options.soft_delete, with.memory_bytes, with.spill_dir),
+                        with.pool->threads());
     };
     return traits(plan, resources) == traits(made_for, engine.resources());
   }

@@ -106,7 +106,7 @@ Decompressor zstd_decompressor() {
     ZSTD_outBuffer target{out.data(), out.size(), 0};
     const std::size_t code = ZSTD_decompressStream(state.get(), &target, &source);
     return Advance{source.pos, target.pos, code == 0,
-                ZSTD_isError(code) != 0 ? ZSTD_getErrorName(code) : nullptr};
+                   ZSTD_isError(code) != 0 ? ZSTD_getErrorName(code) : nullptr};
   };
 }
 

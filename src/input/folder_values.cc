@@ -35,7 +35,8 @@ std::vector<FolderValue> folder_values(std::string_view path, std::string_view r
       if (is_above_root && !folder.empty()) break;
       continue;
     }
-    FolderValue value{percent_decode(folder.substr(0, equals)), percent_decode(folder.substr(equals + 1)), is_above_root};
+    FolderValue value{percent_decode(folder.substr(0, equals)), percent_decode(folder.substr(equals + 1)),
+                      is_above_root};
     if (!is_utf8(value.name) || !is_utf8(*value.text))
       bad_input("the name of folder ", quote(folder), " is not UTF-8");
     if (value.text == "__HIVE_DEFAULT_PARTITION__") value.text.reset();

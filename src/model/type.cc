@@ -87,7 +87,8 @@ Type parse_primitive(std::string_view name) {
     return fixed_type(numbers[0]);
   for (std::size_t index = 0; index < spec_type_names.size(); ++index) {
     Type type = primitive(static_cast<TypeId>(index));
-    if (word == spec_type_names[index] && !is_nested(type) && word != "decimal" && word != "fixed") return type;
+    if (word == spec_type_names[index] && !is_nested(type) && word != "decimal" && word != "fixed")
+      return type;
   }
   bad_input("Calve does not support the type ", quote(name));
 }

@@ -1,16 +1,14 @@
 #include "data/parquet_write/settings.h"
 
-#include "base/sizes.h"
-
 #include <algorithm>
 #include <array>
 
 #include "base/error.h"
+#include "base/sizes.h"
 #include "model/properties.h"
 
 namespace calve::data::parquet_write {
 namespace {
-
 
 struct CodecChoice {
   std::string_view name;

@@ -57,7 +57,8 @@ class FeedSource final : public EventSource {
     state.begin_object();
     if (position_) state.member("position", *position_);
     if (given_columns_) codec::write_schema(state.key("columns"), *given_columns_);
-    return {.state = write_state(feed_state_kind, state.end_object().finish()), .cursor = position_.value_or("")};
+    return {.state = write_state(feed_state_kind, state.end_object().finish()),
+            .cursor = position_.value_or("")};
   }
 
   bool has_news() override { return position_ != reported_; }

@@ -82,7 +82,7 @@ bool is_null_cell(const Cell& cell, const CsvLayout& layout, const Spelling& spe
 class CsvBlockDecoder {
  public:
   CsvBlockDecoder(const CsvLayout& layout, const Mapping& mapping, TargetPtr target, const Spelling& spelling,
-               Block block)
+                  Block block)
       : layout_(layout),
         mapping_(mapping),
         rows_(std::move(target), spelling, std::move(block)),

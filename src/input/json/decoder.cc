@@ -9,7 +9,8 @@ namespace {
 
 class JsonBlockDecoder {
  public:
-  JsonBlockDecoder(JsonFraming framing, bool is_debezium, TargetPtr target, const Spelling& spelling, Block block)
+  JsonBlockDecoder(JsonFraming framing, bool is_debezium, TargetPtr target, const Spelling& spelling,
+                   Block block)
       : framing_(framing),
         rows_(std::move(target), spelling, std::move(block)),
         reader_(rows_),

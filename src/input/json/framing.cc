@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "base/text.h"
 #include "base/error.h"
+#include "base/text.h"
 #include "input/json/scan.h"
 
 namespace calve::input {

@@ -122,7 +122,8 @@ void append_integer(std::string& out, const Part& part, std::int64_t number) {
   const Type& type = part.type;
   if (type.id == TypeId::date) return append_json_string(out, format_date(number));
   if (is_timestamp(type)) {
-    return append_json_string(out, format_date_time(number, part.ticks_per_second) + (has_zone(type) ? "Z" : ""));
+    return append_json_string(out,
+                              format_date_time(number, part.ticks_per_second) + (has_zone(type) ? "Z" : ""));
   }
   if (type.id != TypeId::time) return append_number(out, number);
   if (number < 0 || number >= seconds_per_day * part.ticks_per_second) {

@@ -182,8 +182,7 @@ class Decoder {
 
   void put_removal() {
     if (has_key_in_metadata_) return rows_.keep_remove();
-    const std::string_view key =
-        trim(texts_.avro_key(*message_).value_or(all_.key(*message_).value_or("")));
+    const std::string_view key = trim(texts_.avro_key(*message_).value_or(all_.key(*message_).value_or("")));
     if (!key.starts_with('{') || !is_utf8(key)) {
       throw BadValue{"", cat(quote(key),
                              " is no record of the key's columns; if it is the key's value, say so, as in "

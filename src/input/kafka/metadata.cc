@@ -63,7 +63,9 @@ class MetadataReader::State {
     }
   }
 
-  [[nodiscard]] bool needs_key() const { return std::ranges::contains(routes_, MetadataPart::key, &Route::part); }
+  [[nodiscard]] bool needs_key() const {
+    return std::ranges::contains(routes_, MetadataPart::key, &Route::part);
+  }
 
   void put(std::int64_t row, const Messages& messages, const Message& message,
            std::optional<std::string_view> key_json) {

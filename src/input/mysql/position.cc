@@ -43,7 +43,8 @@ Position decode_position(std::string_view text) {
     if (!value) refuse_position(text);
     position.last_key.push_back(*value);
   }
-  if (!position.last_key.empty() && position.last_key.size() != split(position.key, ',').size()) refuse_position(text);
+  if (!position.last_key.empty() && position.last_key.size() != split(position.key, ',').size())
+    refuse_position(text);
   return position;
 }
 

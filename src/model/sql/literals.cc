@@ -70,7 +70,8 @@ std::optional<Place> place_among_exact(const Expr& number, const Type& type) {
                       .scale = number.type.scale};
   if (exact.scale >= type.scale)
     return place_of_ratio(exact.unscaled, power_of_ten(exact.scale - type.scale), type);
-  const Int128 beyond = exact.unscaled < 0 ? -power_of_ten(max_literal_digits) : power_of_ten(max_literal_digits);
+  const Int128 beyond =
+      exact.unscaled < 0 ? -power_of_ten(max_literal_digits) : power_of_ten(max_literal_digits);
   return place_of_ratio(rescale(exact, type.scale).value_or(beyond), 1, type);
 }
 
