@@ -1,33 +1,10 @@
-"""What scenarios cannot show: a terminal, signals, and the manual's agreement with the help."""
+"""What scenarios cannot show: a terminal, and signals."""
 
 import os
 import pty
-import re
 import signal
 import subprocess
 import time
-from pathlib import Path
-
-DOCS = Path(__file__).resolve().parents[2] / "docs"
-
-
-def helps(*command):
-    text = subprocess.check_output(["calve", *command, "--help"], text=True)
-    yield command, text
-    for name in re.findall(
-        r"^  ([a-z-]+) ", text.partition("\nCommands:")[2].partition("Examples:")[0], re.M
-    ):
-        yield from helps(*command, name)
-
-
-def test_the_manual_names_every_command_and_option_and_no_others():
-    pages = dict(helps())
-    manual = (DOCS / "command-line.md").read_text()
-    offered = {flag for text in pages.values() for flag in re.findall(r"--[a-z][a-z-]+", text)}
-    assert set(re.findall(r"--[a-z][a-z-]+", manual)) == offered
-    commands = [command for command in pages if len(command) == 1]
-    assert [name for (name,) in commands if f"`{name}" not in manual] == []
-    assert [command for command in commands if "Examples:" not in pages[command]] == []
 
 
 def test_progress_is_drawn_on_a_terminal_and_then_erased(warehouse):

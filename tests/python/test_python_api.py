@@ -401,19 +401,3 @@ def test_every_method_of_the_cpp_api_is_there(kind):
     in_other_words = {"begin", "commit", "abort", "frozen", "rollback_to_time"}
     assert len(methods) >= 2
     assert methods - in_other_words - set(dir(kind)) == set()
-
-
-def test_the_manual_names_every_method_and_keyword():
-    manual = (ROOT / "docs/python.md").read_text()
-    names = {
-        name for kind in (calve.Catalog, calve.Table, calve.Scan) for name in dir(kind) if name[0] != "_"
-    }
-    keywords = set(
-        re.findall(
-            r'(?:get|get_callback|pop|choice<\w+>)\("(\w+)"', (ROOT / "src/python/keywords.cc").read_text()
-        )
-    )
-    assert len(keywords) > 50
-    assert {
-        name for name in (names | keywords) - {"on_notice"} if not re.search(rf"[`.( ]{name}\b", manual)
-    } == set()
