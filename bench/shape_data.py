@@ -19,11 +19,11 @@ NEARBY_HOURS = 3
 EARTHQUAKES = r"""
 WITH picked AS (
     SELECT i, type, p, g,
-        right(md5_number(i::VARCHAR)::VARCHAR, length(p.code)) AS code,
+        right(draw(i, 13)::VARCHAR, length(p.code)) AS code,
         round(nudged(p.mag, i, 1, 0.3), 2) AS mag,
         regexp_replace(p.place, '^\d+km', (1 + draw(i, 2) % 99) || 'km') AS place,
         1517966773840 - i * 350000 - (draw(i, 3) % 350000)::BIGINT AS "time"
-    FROM range($rows) t(i) JOIN real ON n = draw(i, 0) % (SELECT count(*) FROM real)
+    FROM (SELECT i, draw(i, 0) % $real_rows AS n FROM range($rows) t(i)) JOIN real USING (n)
 )
 SELECT type,
     struct_update(p, mag := mag, place := place, "time" := "time", code := code,
@@ -84,9 +84,9 @@ def earthquakes(out: Path, real_file: Path, rows: int) -> None:
     db.read_json(str(real_file), sample_size=-1).select(
         "row_number() OVER () - 1 AS n, type, properties AS p, geometry AS g"
     ).create("real")
-    db.execute("CREATE MACRO draw(i, salt) AS hash(i * 16 + salt)")
-    db.execute("CREATE MACRO nudged(x, i, salt, most) AS x * (1 + most * (draw(i, salt) / 2 ** 63 - 1))")
-    db.execute(f"CREATE TABLE quakes AS {EARTHQUAKES}", {"rows": rows})
+    db.execute("CREATE MACRO draw(i, salt) AS (hash(i * 16 + salt) >> 1)::BIGINT")
+    db.execute("CREATE MACRO nudged(x, i, salt, most) AS x * (1 + most * (draw(i, salt) / 2 ** 62 - 1))")
+    db.execute(f"CREATE TABLE quakes AS {EARTHQUAKES}", {"rows": rows, "real_rows": len(db.table("real"))})
     save(db.table("quakes"), out)
     db.execute("COPY quakes TO ? (FORMAT json)", [str(out / "rows.jsonl")])
 
@@ -94,7 +94,7 @@ def earthquakes(out: Path, real_file: Path, rows: int) -> None:
 def wide(out: Path, columns: int, rows: int) -> None:
     """An id, a time that spans a week, and numbers, texts, dates and flags, some of them sparse."""
     others = range(columns - 2)
-    randoms = ", ".join(f"hash(i * {columns} + {n}) AS r{n}" for n in others)
+    randoms = ", ".join(f"(hash(i * {columns} + {n}) >> 1)::BIGINT AS r{n}" for n in others)
     values = ", ".join(
         re.sub(r"\br\b", f"r{n}", WIDE_KINDS[n % len(WIDE_KINDS)]) + f" AS c{n}" for n in others
     )

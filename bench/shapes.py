@@ -49,7 +49,7 @@ def run(context: Context) -> Report:
     report.note(
         f"Timed as in `load`, with zstd level {ZSTD_LEVEL} and the schema given to all; best of {RUNS}."
     )
-    jobs = []
+    jobs: list[tuple[str, Job]] = []
     if corpus := os.environ.get("CALVE_CORPUS"):
         for file in (Path(corpus, "data", name) for name in (WEATHER, EARTHQUAKES)):
             if not file.is_file():
