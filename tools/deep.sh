@@ -29,26 +29,38 @@ deep_growth() {
   python bench/main.py growth
 }
 
-deep_sanitizers() { native_tests sanitize; }
-
-# The simulator and the fuzzers' targets have no threads.
-deep_threads() { TSAN_OPTIONS=halt_on_error=1 native_tests threads --exclude-regex '^(simulator|fuzz)'; }
-
-# What a fuzzer has learnt stays in the cache for the next run. An input that fails is left in build/fuzz/.
-deep_fuzzers() {
-  local gcc target corpus
+# Clang, with the libraries of the build's GCC.
+use_clang() {
+  local gcc
   use_lint_environment
   use_build_environment
   gcc=$(dirname "$(g++ -print-libgcc-file-name)")
   CALVE_CLANG_FLAGS="--gcc-install-dir=$gcc --sysroot=$(g++ -print-sysroot) -isystem $CALVE_BUILD_PREFIX/include"
   export CALVE_CLANG_FLAGS
-  build fuzz fuzz
+}
+
+deep_sanitizers() {
+  use_clang
+  native_tests sanitize
+}
+
+# The simulator and the fuzzers' targets have no threads.
+deep_threads() {
+  use_clang
+  TSAN_OPTIONS=halt_on_error=1 native_tests threads --exclude-regex '^(simulator|fuzz)'
+}
+
+# What a fuzzer has learnt stays in the cache for the next run. An input that fails is left in build/sanitize/.
+deep_fuzzers() {
+  local target corpus
+  use_clang
+  build sanitize fuzz
   for target in $(fuzz); do
     corpus=$CALVE_CACHE/fuzz/$target
     mkdir -p "$corpus"
     say "Fuzzing $target"
     fuzz --target="$target" "$corpus" -max_total_time="${CALVE_FUZZ_SECONDS:-60}" -timeout=20 -rss_limit_mb=4096 \
-      -artifact_prefix="build/fuzz/$target-" -verbosity=0 -print_final_stats=1
+      -artifact_prefix="build/sanitize/$target-" -verbosity=0 -print_final_stats=1
   done
 }
 

@@ -104,15 +104,18 @@ Container index_container(std::string_view bytes) {
   });
 }
 
+void read_block(const Container& container, const Block& block, std::string_view bytes,
+                const std::function<void(Decoder&)>& read_record) {
+  const std::string records = container.unpack(bytes.substr(block.offset, block.size_bytes));
+  if (block.records > std::ssize(records)) damaged("a block is too short for its records");
+  Decoder in(records);
+  for (std::int64_t i = 0; i < block.records; ++i) read_record(in);
+  if (in.remaining() != 0) damaged("a block is longer than its records");
+}
+
 void read_records(const Container& container, std::string_view bytes,
                   const std::function<void(Decoder&)>& read_record) {
-  for (const Block& block : container.blocks) {
-    const std::string records = container.unpack(bytes.substr(block.offset, block.size_bytes));
-    if (block.records > std::ssize(records)) damaged("a block is too short for its records");
-    Decoder in(records);
-    for (std::int64_t i = 0; i < block.records; ++i) read_record(in);
-    if (in.remaining() != 0) damaged("a block is longer than its records");
-  }
+  for (const Block& block : container.blocks) read_block(container, block, bytes, read_record);
 }
 
 BlockCodec block_codec(const Properties& properties, std::string_view prefix) {

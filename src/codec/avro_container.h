@@ -37,7 +37,9 @@ using ReadAt = std::function<std::string(std::int64_t offset, std::int64_t size_
 [[nodiscard]] Container index_container(std::int64_t file_size_bytes, const ReadAt& read_at);
 [[nodiscard]] Container index_container(std::string_view bytes);
 
-/// Calls `read_record` for each record of a file that is in memory.
+/// These call `read_record` for each record of a block, or of all, of a file that is in memory.
+void read_block(const Container& container, const Block& block, std::string_view bytes,
+                const std::function<void(Decoder&)>& read_record);
 void read_records(const Container& container, std::string_view bytes,
                   const std::function<void(Decoder&)>& read_record);
 

@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "codec/manifest.h"
 #include "codec/manifest_fields.h"
+#include "codec/manifest_sieve.h"
 #include "model/properties.h"
 
 namespace calve::codec {
@@ -63,6 +64,9 @@ class EntryReader {
     for (const int id : {100, 101, 103, 104}) required_field(file, id);
     if (partition_type_ && !partition_type_->empty()) match_partition(required_field(file, 102));
   }
+
+  /// From now on the metrics of other fields are skipped.
+  void keep_metrics_of(std::span<const int> field_ids) { measured_ids_ = field_ids; }
 
   void read(Decoder& in, ManifestEntry& entry) {
     ContentFile& file = entry.file;
@@ -127,17 +131,28 @@ class EntryReader {
 
   /// One of the six maps by field id. They mostly list the same ids in ascending order.
   template <typename T>
-  static void read_metric(Decoder& in, const Node& array, std::vector<ColumnMetrics>& metrics,
-                          std::optional<T> ColumnMetrics::* member) {
+  void read_metric(Decoder& in, const Node& array, std::vector<ColumnMetrics>& metrics,
+                   std::optional<T> ColumnMetrics::* member) const {
     const Node& pair = children_of(array, Kind::array)[0];
     if (children_of(pair, Kind::record).size() != 2 || pair.null_branch >= 0 ||
         pair.children[0].null_branch >= 0) {
       bad_input("the field ", quote(array.name), " is not a map");
     }
     const Node& value = pair.children[1];
+    const auto read_item = [&] {
+      if constexpr (std::is_same_v<T, std::string>) {
+        return read_text(in, value);
+      } else {
+        return read_number(in, value);
+      }
+    };
     std::size_t next = 0;
     in.read_items([&] {
       const int id = read_small_number(in, pair.children[0]);
+      if (measured_ids_ && !std::ranges::contains(*measured_ids_, id)) {
+        if (avro::read_presence(in, value)) read_item();
+        return;
+      }
       if (next == metrics.size() || metrics[next].field_id != id) {
         next = std::ranges::lower_bound(metrics, id, {}, &ColumnMetrics::field_id) - metrics.begin();
         if (next == metrics.size() || metrics[next].field_id != id) {
@@ -145,12 +160,7 @@ class EntryReader {
         }
       }
       std::optional<T>& slot = metrics[next++].*member;
-      if (!avro::read_presence(in, value)) return;
-      if constexpr (std::is_same_v<T, std::string>) {
-        slot.emplace(read_text(in, value));
-      } else {
-        slot = read_number(in, value);
-      }
+      if (avro::read_presence(in, value)) slot.emplace(read_item());
     });
   }
 
@@ -200,6 +210,7 @@ class EntryReader {
   const Node& schema_;
   std::optional<std::vector<Field>> partition_type_;
   std::vector<std::size_t> positions_;  ///< In the spec, of each stored partition field.
+  std::optional<std::span<const int>> measured_ids_;
   std::string format_name_;
   FileFormat format_ = FileFormat::parquet;
   std::size_t last_metrics_size_ = 0;
@@ -249,18 +260,9 @@ std::optional<Node> with_counted_fixed(const Node& schema) {
   return counted;
 }
 
-/// As they are stored.
-std::vector<ManifestEntry> read_entries(const avro::Container& container, std::string_view bytes,
-                                        const std::optional<std::vector<Field>>& partition_type) {
-  std::int64_t records = 0;
-  for (const avro::Block& block : container.blocks) records += block.records;
-  const auto read_as = [&](const Node& schema) {
-    EntryReader reader(schema, partition_type);
-    std::vector<ManifestEntry> entries;
-    entries.reserve(std::min(records, std::ssize(bytes)));
-    avro::read_records(container, bytes, [&](Decoder& in) { reader.read(in, entries.emplace_back()); });
-    return entries;
-  };
+/// What `read_as(schema)` gives for the schema that describes the container's bytes.
+template <typename ReadAs>
+auto with_true_schema(const avro::Container& container, const ReadAs& read_as) {
   const std::optional<Node> counted = with_counted_fixed(container.schema);
   try {
     return read_as(counted ? *counted : container.schema);
@@ -270,22 +272,97 @@ std::vector<ManifestEntry> read_entries(const avro::Container& container, std::s
   }
 }
 
+std::int64_t records_in(const avro::Container& container) {
+  std::int64_t records = 0;
+  for (const avro::Block& block : container.blocks) records += block.records;
+  return records;
+}
+
+/// As they are stored.
+std::vector<ManifestEntry> read_entries(const avro::Container& container, std::string_view bytes,
+                                        const std::optional<std::vector<Field>>& partition_type) {
+  return with_true_schema(container, [&](const Node& schema) {
+    EntryReader reader(schema, partition_type);
+    std::vector<ManifestEntry> entries;
+    entries.reserve(std::min(records_in(container), std::ssize(bytes)));
+    avro::read_records(container, bytes, [&](Decoder& in) { reader.read(in, entries.emplace_back()); });
+    return entries;
+  });
+}
+
+/// A file that was cut between two blocks is valid Avro, and only its list shows that entries are missing.
+avro::Container index_whole(std::string_view bytes, const ManifestFile& manifest) {
+  avro::Container container = avro::index_container(bytes);
+  if (std::ssize(bytes) < manifest.size_bytes && manifest.added_files && manifest.existing_files &&
+      manifest.deleted_files &&
+      records_in(container) <
+          Int128{*manifest.added_files} + *manifest.existing_files + *manifest.deleted_files) {
+    bad_input("the manifest is cut short: it has ", bytes.size(), " of its ", manifest.size_bytes, " bytes");
+  }
+  return container;
+}
+
+/// Inherited row ids count from the block's start, since the blocks before it may not have been read.
+struct SiftedBlock {
+  std::vector<ContentFile> files;
+  std::vector<bool> inherits_row_id;  ///< Beside `files`.
+  std::optional<std::int64_t> next_row_id;
+};
+
+SiftedBlock sift_block(const avro::Container& container, const avro::Block& block, std::string_view bytes,
+                       EntryReader whole, const ManifestFile& manifest, const Sieve& sieve) {
+  EntryReader glance = whole;
+  glance.keep_metrics_of(sieve.field_ids);
+  SiftedBlock sifted;
+  if (manifest.first_row_id) sifted.next_row_id = 0;
+  avro::read_block(container, block, bytes, [&](Decoder& in) {
+    Decoder again = in;
+    ManifestEntry seen;
+    glance.read(in, seen);
+    const bool lacks_row_id = !seen.file.first_row_id;
+    std::optional<std::int64_t> row_id = sifted.next_row_id;
+    inherit(seen, manifest, sifted.next_row_id);
+    if (seen.status == EntryStatus::deleted || !sieve.keeps(seen.file)) return;
+    ManifestEntry entry;
+    whole.read(again, entry);
+    inherit(entry, manifest, row_id);
+    sifted.inherits_row_id.push_back(lacks_row_id && entry.file.first_row_id);
+    sifted.files.push_back(std::move(entry.file));
+  });
+  return sifted;
+}
+
 }  // namespace
 
 std::vector<ManifestEntry> decode_manifest(std::string_view bytes, const ManifestFile& manifest,
                                            const TableMetadata& table) {
   std::vector<ManifestEntry> entries =
-      read_entries(avro::index_container(bytes), bytes, partition_type(table, manifest.spec_id));
-  // A file that was cut between two blocks is valid Avro, and only this shows that entries are missing.
-  if (std::ssize(bytes) < manifest.size_bytes && manifest.added_files && manifest.existing_files &&
-      manifest.deleted_files &&
-      std::ssize(entries) <
-          Int128{*manifest.added_files} + *manifest.existing_files + *manifest.deleted_files) {
-    bad_input("the manifest is cut short: it has ", bytes.size(), " of its ", manifest.size_bytes, " bytes");
-  }
+      read_entries(index_whole(bytes, manifest), bytes, partition_type(table, manifest.spec_id));
   std::optional<std::int64_t> next_row_id = manifest.first_row_id;
   for (ManifestEntry& entry : entries) inherit(entry, manifest, next_row_id);
   return entries;
+}
+
+std::vector<ContentFile> sift_manifest(std::string_view bytes, const ManifestFile& manifest,
+                                       const TableMetadata& table, const Sieve& sieve, ThreadPool& pool) {
+  const avro::Container container = index_whole(bytes, manifest);
+  std::vector<SiftedBlock> blocks(container.blocks.size());
+  with_true_schema(container, [&](const Node& schema) {
+    const EntryReader reader(schema, partition_type(table, manifest.spec_id));
+    pool.parallel_for(blocks.size(), [&](std::size_t i) {
+      blocks[i] = sift_block(container, container.blocks[i], bytes, reader, manifest, sieve);
+    });
+  });
+  std::vector<ContentFile> files;
+  std::int64_t first_row_id = manifest.first_row_id.value_or(0);
+  for (SiftedBlock& block : blocks) {
+    for (std::size_t i = 0; i < block.files.size(); ++i) {
+      if (block.inherits_row_id[i]) add_checked(*block.files[i].first_row_id, first_row_id);
+      files.push_back(std::move(block.files[i]));
+    }
+    add_checked(first_row_id, block.next_row_id.value_or(0));
+  }
+  return files;
 }
 
 ManifestFile describe_manifest(std::string_view bytes, std::string path, std::int64_t snapshot_id) {

@@ -2,6 +2,8 @@
 
 #include "base/error.h"
 #include "codec/manifest.h"
+#include "codec/manifest_sieve.h"
+#include "model/pruning.h"
 
 namespace calve::plan {
 namespace {
@@ -25,6 +27,16 @@ std::vector<ManifestFile> decode_list_file(const TableView& table, const std::st
 std::vector<ManifestEntry> decode_manifest_file(const TableView& table, const ManifestFile& manifest) {
   return decode_file(table, manifest.path, [&](std::string_view bytes) {
     return codec::decode_manifest(bytes, manifest, *table.metadata);
+  });
+}
+
+std::vector<ContentFile> sift_manifest_file(const TableView& table, const ManifestFile& manifest,
+                                            const Expr& filter, ThreadPool& pool) {
+  const codec::Sieve sieve{referenced_fields(filter), [&](const ContentFile& file) {
+                             return might_match(filter, *table.metadata, file);
+                           }};
+  return decode_file(table, manifest.path, [&](std::string_view bytes) {
+    return codec::sift_manifest(bytes, manifest, *table.metadata, sieve, pool);
   });
 }
 

@@ -51,6 +51,8 @@ std::vector<ContentFile> live_files(const TableView& table, const Snapshot* snap
     resources.check_stop();
     if (table.cache && entry_count <= most_entries_to_cache) {
       parts[i] = matching_files(*read_manifest(table, *manifests[i]), *table.metadata, filter);
+    } else if (!is_always_true(filter)) {
+      parts[i] = sift_manifest_file(table, *manifests[i], filter, *resources.pool);
     } else {
       std::vector<ManifestEntry> entries = decode_manifest_file(table, *manifests[i]);
       parts[i] = matching_files(entries, *table.metadata, filter);

@@ -5,7 +5,7 @@
 #include <unistd.h>
 
 #include <cerrno>
-#include <vector>
+#include <map>
 
 #include "base/error.h"
 
@@ -17,9 +17,44 @@ constexpr int max_attempts = 100;
 /// Forgetting costs only a repeated sync, or an empty folder that stays.
 constexpr std::size_t max_remembered = 50'000;
 
-void remember(std::set<std::string>& folders, const std::string& folder) {
-  if (folders.size() >= max_remembered) folders.clear();
-  folders.insert(folder);
+/// Tells a folder from an earlier one at its path.
+std::string birth_of(const std::string& folder) {
+  struct statx status{};
+  if (::statx(AT_FDCWD, folder.c_str(), 0, STATX_INO | STATX_BTIME, &status) != 0) {
+    fail_errno("sync the folder", folder);
+  }
+  return cat(status.stx_ino, ' ', status.stx_btime.tv_sec, ' ', status.stx_btime.tv_nsec);
+}
+
+/// The folders whose names this process has synced all the way up, so that each table handle need not.
+class DurableFolders {
+ public:
+  bool contains(const std::string& folder, const std::string& birth) {
+    const std::lock_guard lock(mutex_);
+    const auto found = births_.find(folder);
+    return found != births_.end() && found->second == birth;
+  }
+
+  void add(std::map<std::string, std::string> births) {
+    const std::lock_guard lock(mutex_);
+    if (births_.size() >= max_remembered) births_.clear();
+    for (auto& [folder, birth] : births) births_[folder] = std::move(birth);
+  }
+
+  void forget(const std::string& folder) {
+    const std::lock_guard lock(mutex_);
+    births_.erase(folder);
+  }
+
+ private:
+  std::mutex mutex_;
+  std::map<std::string, std::string> births_;
+};
+
+/// Never destroyed, since threads may still write while the process exits.
+DurableFolders& durable_folders() {
+  static auto* const folders = new DurableFolders;
+  return *folders;
 }
 
 void sync_entries(const std::string& folder) {
@@ -47,9 +82,10 @@ bool LocalFolders::make(const std::string& folder) {
   }
   if (result != 0 && errno == ENOENT) return false;
   if (result != 0 && errno != EEXIST) fail_errno("create the folder", folder);
+  durable_folders().forget(folder);
   const std::lock_guard lock(mutex_);
-  durable_.erase(folder);
-  if (result == 0) remember(made_, folder);
+  if (made_.size() >= max_remembered) made_.clear();
+  if (result == 0) made_.insert(folder);
   return true;
 }
 
@@ -73,23 +109,21 @@ void LocalFolders::create_lasting(const std::string& folder) {
 
 void LocalFolders::sync(const std::string& folder) {
   sync_entries(folder);
-  std::vector<std::string> pending;
-  {
-    const std::lock_guard lock(mutex_);
-    for (std::string next = folder; next != "/"; next = parent_of(next)) {
-      if (!durable_.contains(next)) pending.push_back(next);
-    }
+  std::map<std::string, std::string> synced;
+  for (std::string next = folder; next != "/"; next = parent_of(next)) {
+    std::string birth = birth_of(next);
+    if (durable_folders().contains(next, birth)) break;
+    sync_entries(parent_of(next));
+    synced[next] = std::move(birth);
   }
-  for (const std::string& each : pending) sync_entries(parent_of(each));
-  const std::lock_guard lock(mutex_);
-  for (const std::string& each : pending) remember(durable_, each);
+  durable_folders().add(std::move(synced));
 }
 
 void LocalFolders::prune(std::string folder) {
   const std::lock_guard lock(mutex_);
   while (made_.contains(folder) && ::rmdir(folder.c_str()) == 0) {
     made_.erase(folder);
-    durable_.erase(folder);
+    durable_folders().forget(folder);
     folder = parent_of(folder);
   }
 }

@@ -45,7 +45,6 @@ class LocalFolders {
 
   std::mutex mutex_;
   std::set<std::string> made_;
-  std::set<std::string> durable_;
 };
 
 }  // namespace calve::storage

@@ -6,6 +6,7 @@
 
 #include "codec/avro_container.h"
 #include "codec/content_json.h"
+#include "codec/manifest_sieve.h"
 #include "codec/puffin.h"
 #include "support/damage.h"
 #include "support/scratch.h"
@@ -98,6 +99,31 @@ TEST(Manifest, OnlyAddedEntriesInheritSequenceNumbersAndOnlyLiveOnesRowIds) {
 
   entries[3].file.data_sequence_number.reset();
   EXPECT_REFUSED(encode_manifest(entries, table, snapshot_id), "needs its snapshot id and sequence number");
+}
+
+TEST(Manifest, SiftingGivesWhatDecodingAllAndFilteringGives) {
+  const TableMetadata table = table_of(3, all_types);
+  std::vector<ManifestEntry> entries;
+  for (int i = 0; i < 9000; ++i) {
+    ContentFile& file = entries.emplace_back(entry_of(all_values, static_cast<EntryStatus>(i % 3))).file;
+    file.rows = i;
+    file.metrics[1].nulls = i % 7;
+    if (i % 5 == 0) file.first_row_id = i;
+  }
+  auto [bytes, manifest] = encode_manifest(entries, table, snapshot_id);
+  ASSERT_GT(avro::index_container(bytes).blocks.size(), 3);
+  manifest.sequence_number = 9;
+  ThreadPool pool(2);
+  const Sieve sieve{{2}, [](const ContentFile& file) { return find_metrics(file, 2)->nulls == 3; }};
+  for (const auto first_row_id : {std::optional<std::int64_t>(), std::optional<std::int64_t>(100)}) {
+    manifest.first_row_id = first_row_id;
+    std::vector<ContentFile> expected;
+    for (const auto& [status, file] : decode_manifest(bytes, manifest, table)) {
+      if (status != EntryStatus::deleted && sieve.keeps(file)) expected.push_back(file);
+    }
+    ASSERT_GT(expected.size(), 800);
+    EXPECT_TRUE(encode_files(sift_manifest(bytes, manifest, table, sieve, pool)) == encode_files(expected));
+  }
 }
 
 TEST(Manifest, SummariesKeepNanAndNullOutOfTheBounds) {
