@@ -75,7 +75,8 @@ def merge_slices(jvm: Any, stream: Stream, warehouse: Warehouse, slices: list[Pa
         )
         ads.cache().createOrReplaceTempView("ads")
     # A hash join on the slice spares the sorting of the whole table. MERGE ignores a hint to that effect.
-    spark.conf.set("spark.sql.adaptive.maxShuffledHashJoinLocalMapThreshold", "256m")
+    spark.conf.set("spark.sql.join.preferSortMergeJoin", "false")
+    spark.conf.set("spark.sql.autoBroadcastJoinThreshold", "128m")  # Also limits the hash table.
     seconds: list[float] = []
     for path in slices:
         start = time.perf_counter()
