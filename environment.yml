@@ -21,6 +21,7 @@ dependencies:
   - cli11=2.7
   - yaml-cpp=0.8
   - zlib=1.3
+  - libdeflate=1.26
   - zstd=1.5
   - snappy=1.2
   - aws-sdk-cpp=1.11

@@ -7,6 +7,7 @@ foreach(package Arrow ArrowCompute Parquet simdjson nlohmann_json roaring absl C
 endforeach()
 # Used as a header, with XXH_INLINE_ALL.
 find_path(XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
+find_library(DEFLATE_LIBRARY deflate REQUIRED)
 find_library(ORC_LIBRARY orc REQUIRED)
 find_library(CURL_LIBRARY curl REQUIRED)
 foreach(library aws-cpp-sdk-s3 aws-cpp-sdk-core aws-crt-cpp)

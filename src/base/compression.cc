@@ -1,8 +1,7 @@
 #include "base/compression.h"
 
-#define ZLIB_CONST
+#include <libdeflate.h>
 #include <snappy.h>
-#include <zlib.h>
 #include <zstd.h>
 
 #include <algorithm>
@@ -14,7 +13,7 @@
 namespace calve {
 namespace {
 
-int window_bits(Compression codec) { return codec == Compression::gzip ? MAX_WBITS + 16 : -MAX_WBITS; }
+constexpr int default_deflate_level = 6;
 
 [[noreturn]] void too_large(std::size_t max_bytes) {
   bad_input("compressed data expands to more than the limit of ",
@@ -29,44 +28,44 @@ void grow(std::string& out, std::size_t used, std::size_t max_bytes) {
 }
 
 std::string deflate_all(Compression codec, std::string_view bytes, int level) {
-  z_stream stream{};
-  if (deflateInit2(&stream, level, Z_DEFLATED, window_bits(codec), 8, Z_DEFAULT_STRATEGY) != Z_OK) {
-    bad_input("the compression level for gzip must be from 0 to 9, not ", level);
-  }
-  const std::unique_ptr<z_stream, decltype(&deflateEnd)> guard(&stream, deflateEnd);
-  std::string out(deflateBound(&stream, bytes.size()), '\0');
-  stream.next_in = reinterpret_cast<const Bytef*>(bytes.data());
-  stream.avail_in = static_cast<uInt>(bytes.size());
-  stream.next_out = reinterpret_cast<Bytef*>(out.data());
-  stream.avail_out = static_cast<uInt>(out.size());
-  if (out.size() > UINT32_MAX || deflate(&stream, Z_FINISH) != Z_STREAM_END) fail("gzip compression failed");
-  out.resize(stream.total_out);
+  if (level < -1 || level > 9) bad_input("the compression level for gzip must be from 0 to 9, not ", level);
+  const std::unique_ptr<libdeflate_compressor, decltype(&libdeflate_free_compressor)> compressor(
+      libdeflate_alloc_compressor(level < 0 ? default_deflate_level : level), libdeflate_free_compressor);
+  if (!compressor) throw std::bad_alloc();
+  const auto pack = codec == Compression::gzip ? libdeflate_gzip_compress : libdeflate_deflate_compress;
+  std::string out(libdeflate_gzip_compress_bound(compressor.get(), bytes.size()), '\0');
+  out.resize(pack(compressor.get(), bytes.data(), bytes.size(), out.data(), out.size()));
+  if (out.empty()) fail("gzip compression failed");
   return out;
 }
 
+/// The size is not known beforehand, so a member that does not fit is tried again with more room.
 std::string inflate_all(Compression codec, std::string_view bytes, std::size_t max_bytes) {
-  z_stream stream{};
-  if (bytes.size() > UINT32_MAX || inflateInit2(&stream, window_bits(codec)) != Z_OK)
-    fail("cannot start zlib");
-  const std::unique_ptr<z_stream, decltype(&inflateEnd)> guard(&stream, inflateEnd);
-  stream.next_in = reinterpret_cast<const Bytef*>(bytes.data());
-  stream.avail_in = static_cast<uInt>(bytes.size());
+  const std::unique_ptr<libdeflate_decompressor, decltype(&libdeflate_free_decompressor)> decompressor(
+      libdeflate_alloc_decompressor(), libdeflate_free_decompressor);
+  if (!decompressor) throw std::bad_alloc();
+  const auto unpack =
+      codec == Compression::gzip ? libdeflate_gzip_decompress_ex : libdeflate_deflate_decompress_ex;
   std::string out;
-  std::size_t used = 0;
-  while (true) {
-    grow(out, used, max_bytes);
-    stream.next_out = reinterpret_cast<Bytef*>(&out[used]);
-    stream.avail_out = static_cast<uInt>(out.size() - used);
-    const int status = inflate(&stream, Z_NO_FLUSH);
-    used = out.size() - stream.avail_out;
-    if (status == Z_OK) continue;
-    if (status != Z_STREAM_END) bad_input("compressed data is damaged or cut short");
-    if (codec != Compression::gzip || stream.avail_in == 0) break;
-    inflateReset(&stream);  // Another gzip member follows.
+  for (std::size_t size = std::min(max_bytes, (bytes.size() * 12) + 16'384);;) {
+    const std::size_t used = out.size();
+    std::size_t read = 0;
+    libdeflate_result result{};
+    out.resize_and_overwrite(size, [&](char* start, std::size_t) {
+      std::size_t written = 0;
+      result =
+          unpack(decompressor.get(), bytes.data(), bytes.size(), start + used, size - used, &read, &written);
+      return result == LIBDEFLATE_SUCCESS ? used + written : used;
+    });
+    if (result == LIBDEFLATE_INSUFFICIENT_SPACE) {
+      if (size == max_bytes) too_large(max_bytes);
+      size = size > max_bytes / 4 ? max_bytes : size * 4;
+      continue;
+    }
+    if (result != LIBDEFLATE_SUCCESS) bad_input("compressed data is damaged or cut short");
+    bytes.remove_prefix(read);
+    if (codec != Compression::gzip || bytes.empty()) return out;
   }
-  if (used > max_bytes) too_large(max_bytes);
-  out.resize(used);
-  return out;
 }
 
 std::string unzstd(std::string_view bytes, std::size_t max_bytes) {
@@ -100,7 +99,7 @@ std::string compress(Compression codec, std::string_view bytes, std::optional<in
     if (ZSTD_isError(size) != 0) fail("zstd compression failed: ", ZSTD_getErrorName(size));
     out.resize(size);
   } else {
-    out = deflate_all(codec, bytes, level.value_or(Z_DEFAULT_COMPRESSION));
+    out = deflate_all(codec, bytes, level.value_or(default_deflate_level));
   }
   return out;
 }
@@ -116,8 +115,6 @@ std::string decompress(Compression codec, std::string_view bytes, std::size_t ma
   return out;
 }
 
-std::uint32_t crc32_of(std::string_view bytes) {
-  return static_cast<std::uint32_t>(crc32_z(0, reinterpret_cast<const Bytef*>(bytes.data()), bytes.size()));
-}
+std::uint32_t crc32_of(std::string_view bytes) { return libdeflate_crc32(0, bytes.data(), bytes.size()); }
 
 }  // namespace calve

@@ -10,9 +10,13 @@
 
 namespace calve::codec {
 
+/// Apart, so that the check is small enough to be inlined.
+[[noreturn, gnu::cold]] inline void wrong_kind(const avro::Node& node) {
+  bad_input("the field ", quote(node.name), " has the wrong type");
+}
+
 inline void expect_kind(const avro::Node& node, avro::Kind kind, avro::Kind or_kind) {
-  if (node.kind != kind && node.kind != or_kind)
-    bad_input("the field ", quote(node.name), " has the wrong type");
+  if (node.kind != kind && node.kind != or_kind) wrong_kind(node);
 }
 
 inline const std::vector<avro::Node>& children_of(const avro::Node& node, avro::Kind kind) {

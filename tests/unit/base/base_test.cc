@@ -76,6 +76,13 @@ TEST(Compression, KeepsToTheLimitAndNoticesACut) {
   }
 }
 
+TEST(Compression, JoinsTheMembersOfAGzipFile) {
+  const std::string second(1'000'000, 'y');
+  const std::string both = compress(Compression::gzip, "first") + compress(Compression::gzip, second);
+  EXPECT_TRUE(decompress(Compression::gzip, both, 1 << 30) == "first" + second);
+  EXPECT_THROW(std::ignore = decompress(Compression::gzip, both, second.size()), Error);
+}
+
 TEST(ThreadPool, NestedLoopsRunEachIndexOnceAndPassOnAnError) {
   ThreadPool pool(3);
   std::atomic<std::size_t> sum = 0;
