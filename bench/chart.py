@@ -6,7 +6,7 @@ from xml.sax.saxutils import escape
 
 from harness import Figure
 
-WIDTH, LEFT, RIGHT, TOP = 760, 270, 690, 62
+WIDTH, LEFT, RIGHT, TOP = 760, 280, 660, 62
 ROW, BAR, GROUP_GAP = 22, 14, 8
 # An image cannot see the page behind it, so each colour has enough contrast with both white and near-black.
 INK, MET, MISSED = "#767d86", "#2f81f7", "#d9730d"

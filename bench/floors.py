@@ -57,11 +57,9 @@ def stage_alone(context: Context, stage: str, what: str, source: Path) -> Stage:
     return Stage(f"{what}: {stage}", cpu_seconds)
 
 
-def pipeline_job(
-    context: Context, pipeline: Path, table: str, data: Path, *settings: str
-) -> Callable[[], float]:
+def pipeline_job(context: Context, pipeline: Path, table: str, data: Path) -> Callable[[], float]:
     def job() -> float:
-        ingested = ingest(context, pipeline, data, *settings)
+        ingested = ingest(context, pipeline, data)
         check_with_pyiceberg(ingested.warehouse, table, data)
         shutil.rmtree(ingested.warehouse.path)
         return ingested.measured.seconds
@@ -81,14 +79,12 @@ def run(context: Context) -> Report:
     write_orders = stage_alone(context, "encode", "Orders table", orders / "expected.parquet")
 
     loader, small_files = Loader(context, ad_table(context)), compaction.Bench(context)
-    ad_floor = parse_events.least + write_ads.least
     jobs: dict[str, tuple[Callable[[], float], float]] = {
         "Load": (lambda: loader.calve().seconds, read_ads.least + write_ads.least),
-        "Ad stream, maintenance off": (
-            pipeline_job(context, AD_PIPELINE, AD_TABLE, ads, "maintenance=off"),
-            ad_floor,
+        "Ad stream": (
+            pipeline_job(context, AD_PIPELINE, AD_TABLE, ads),
+            parse_events.least + write_ads.least,
         ),
-        "Ad stream": (pipeline_job(context, AD_PIPELINE, AD_TABLE, ads), ad_floor),
         "Change stream": (
             pipeline_job(context, WORKLOADS / "orders_cdc.yaml", "shop.orders", orders),
             parse_changes.least + write_orders.least,

@@ -66,7 +66,7 @@ def calve_engine(rows: Any) -> Engine:
         return time.perf_counter() - start
 
     def plan(warehouse: Warehouse, wanted: Filter) -> tuple[float, list[str]]:
-        catalog: Any = catalog_of(warehouse)
+        catalog = catalog_of(warehouse)
         start = time.perf_counter()
         files = catalog.load_table(TABLE).inspect("files", where=wanted.sql()).to_arrow()
         return time.perf_counter() - start, files["file_path"].to_pylist()
