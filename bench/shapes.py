@@ -9,7 +9,7 @@ from harness import Context, Report
 from load_peers import ZSTD_LEVEL, Job
 from loaders import Loader, ad_table, best, show
 
-RUNS = 2
+LONG_LOAD_ROWS = 5_000_000  # Such a load runs once, and a shorter one twice.
 DEFAULT_MEMORY_MIB = 1024
 WEATHER, EARTHQUAKES = "nyc_weather_2013.csv", "usgs_earthquakes.jsonl"
 
@@ -46,9 +46,7 @@ def generated_jobs(context: Context) -> Iterator[tuple[str, Job]]:
 
 def run(context: Context) -> Report:
     report = Report()
-    report.note(
-        f"Timed as in `load`, with zstd level {ZSTD_LEVEL} and the schema given to all; best of {RUNS}."
-    )
+    report.note(f"Timed as in `load`, with zstd level {ZSTD_LEVEL} and the schema given to all.")
     jobs: list[tuple[str, Job]] = []
     if corpus := os.environ.get("CALVE_CORPUS"):
         for file in (Path(corpus, "data", name) for name in (WEATHER, EARTHQUAKES)):
@@ -65,8 +63,10 @@ def run(context: Context) -> Report:
 
     for title, job in jobs:
         loader = Loader(context, job)
-        runs = loader.race(RUNS)
-        report.note(f"{title}: {loader.expected[0]:,} rows, {Path(job.source).stat().st_size / 1e6:,.0f} MB.")
+        rows, megabytes = loader.expected[0], Path(job.source).stat().st_size / 1e6
+        rounds = 1 if rows >= LONG_LOAD_ROWS else 2
+        runs = loader.race(rounds)
+        report.note(f"{title}: {rows:,} rows, {megabytes:,.0f} MB; best of {rounds}.")
         show(report, "Engine", {name: best(loads) for name, loads in runs.items()})
         report.at_most(f"{title}, peak MiB", max(load.peak_mib for load in runs["Calve"]), DEFAULT_MEMORY_MIB)
     return report
