@@ -13,7 +13,7 @@ from stream_race import Stream, both_streams, check_peer, run_calve, tuned_spark
 
 WARM_UP_SLICES = 4
 # Each MERGE reads the whole table, so it slows as the table grows. Stopping early favours Spark.
-PATIENCE_S = 120
+PATIENCE_S = 90
 PROPERTIES = {
     "write.merge.mode": "merge-on-read",
     # Cheaper to write than the defaults: no second shuffle, and fewer delete files.
