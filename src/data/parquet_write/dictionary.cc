@@ -10,6 +10,9 @@ namespace calve::data::parquet_write {
 namespace {
 
 constexpr std::size_t longest_inline = 15;
+constexpr std::uint64_t hashed = UINT64_MAX;  ///< The high half of a longer value's key.
+constexpr int least_prefetched_bits = 14;
+constexpr std::int64_t keys_ahead = 64;
 
 constexpr auto low_bytes = [] {
   std::array<UInt128, longest_inline + 1> masks{};
@@ -45,7 +48,8 @@ std::uint32_t Dictionary::insert(Key key, std::string_view value, std::size_t sl
 }
 
 template <typename IsSame>
-inline std::uint32_t Dictionary::find(Key key, std::string_view value, const IsSame& is_same) {
+[[gnu::always_inline]] inline std::uint32_t Dictionary::find(Key key, std::string_view value,
+                                                             const IsSame& is_same) {
   for (std::size_t slot = first_slot(key);; slot = (slot + 1) & (slots_.size() - 1)) {
     const std::uint32_t entry = slots_[slot];
     if (entry == 0) return insert(key, value, slot);
@@ -54,25 +58,41 @@ inline std::uint32_t Dictionary::find(Key key, std::string_view value, const IsS
   }
 }
 
+template <typename KeyAt, typename Find>
+inline void Dictionary::encode_each(std::int64_t count, const KeyAt& key_at, const Find& find_at) {
+  std::int64_t first = 0;
+  for (; first < count && bits_ < least_prefetched_bits; ++first) find_at(first, key_at(first));
+  // A larger table may have left the cache, so the misses of several values are made to overlap.
+  std::array<Key, keys_ahead> keys{};
+  std::array<std::size_t, keys_ahead> places{};
+  for (; first < count; first += keys_ahead) {
+    const std::int64_t size = std::min(keys_ahead, count - first);
+    for (std::int64_t i = 0; i < size; ++i) {
+      keys[i] = key_at(first + i);
+      places[i] = first_slot(keys[i]);
+      __builtin_prefetch(&slots_[places[i]]);
+    }
+    for (std::int64_t i = 0; i < size; ++i) __builtin_prefetch(&keys_[std::max(slots_[places[i]], 1U) - 1]);
+    for (std::int64_t i = 0; i < size; ++i) find_at(first + i, keys[i]);
+  }
+}
+
 template <typename Integer>
 void Dictionary::encode_numbers(const LeafValues& values, std::uint32_t* indices) {
-  const char* value = values.data;
-  for (std::int64_t i = 0; i < values.count; ++i, value += sizeof(Integer)) {
-    indices[i] = find({load_little_endian<Integer>(value), 0}, {value, sizeof(Integer)},
-                      [](std::uint32_t) { return true; });
-  }
+  const auto at = [data = values.data](std::int64_t i) { return data + (i * sizeof(Integer)); };
+  encode_each(
+      values.count, [&](std::int64_t i) { return Key{load_little_endian<Integer>(at(i)), 0}; },
+      [&] [[gnu::always_inline]] (std::int64_t i, Key key) {
+        indices[i] = find(key, {at(i), sizeof(Integer)}, [](std::uint32_t) { return true; });
+      });
 }
 
 void Dictionary::encode_bytes(const LeafValues& values, std::uint32_t* indices) {
   const std::string_view last = values[values.count - 1];
   const char* const limit = last.data() + last.size();
-  for (std::int64_t i = 0; i < values.count; ++i) {
+  const auto key_at = [&] [[gnu::always_inline]] (std::int64_t i) {
     const std::string_view value = values[i];
-    if (value.size() > longest_inline) {
-      indices[i] = find({XXH3_64bits(value.data(), value.size()), UINT64_MAX}, value,
-                        [&](std::uint32_t entry) { return entries_.view()[entry] == value; });
-      continue;
-    }
+    if (value.size() > longest_inline) return Key{XXH3_64bits(value.data(), value.size()), hashed};
     // Loading past the value and masking spares a branch on its length.
     UInt128 bytes = 0;
     if (limit - value.data() >= 16) {
@@ -82,10 +102,15 @@ void Dictionary::encode_bytes(const LeafValues& values, std::uint32_t* indices) 
       std::copy_n(value.data(), value.size(), reinterpret_cast<char*>(&copied));
       bytes = copied;
     }
-    const Key key{static_cast<std::uint64_t>(bytes),
-                  static_cast<std::uint64_t>(bytes >> 64) | (value.size() << 56)};
-    indices[i] = find(key, value, [](std::uint32_t) { return true; });
-  }
+    return Key{static_cast<std::uint64_t>(bytes),
+               static_cast<std::uint64_t>(bytes >> 64) | (value.size() << 56)};
+  };
+  encode_each(values.count, key_at, [&] [[gnu::always_inline]] (std::int64_t i, Key key) {
+    const std::string_view value = values[i];
+    indices[i] = find(key, value, [&](std::uint32_t entry) {
+      return key.high != hashed || entries_.view()[entry] == value;
+    });
+  });
 }
 
 void Dictionary::encode(const LeafValues& values, std::uint32_t* indices) {

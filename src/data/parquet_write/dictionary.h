@@ -28,6 +28,9 @@ class Dictionary {
     std::uint64_t high = 0;
   };
 
+  /// Calls `find_at(i, key_at(i))` for each value in turn.
+  template <typename KeyAt, typename Find>
+  void encode_each(std::int64_t count, const KeyAt& key_at, const Find& find_at);
   template <typename Integer>
   void encode_numbers(const LeafValues& values, std::uint32_t* indices);
   void encode_bytes(const LeafValues& values, std::uint32_t* indices);
