@@ -24,8 +24,7 @@ set(CMAKE_UNITY_BUILD_RELOCATABLE ON)
 add_compile_options("$<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage;-Wno-free-nonheap-object>")
 
 # Designated initialisers leave out the members that keep their defaults.
-add_compile_options(-Wall -Wextra -Wpedantic $<$<CXX_COMPILER_ID:GNU>:-Wshadow=local>
-                    -Wno-missing-field-initializers)
+add_compile_options(-Wall -Wextra -Wpedantic -Wshadow=local -Wno-missing-field-initializers)
 if(CALVE_WARNINGS_AS_ERRORS)
   add_compile_options(-Werror)
 endif()

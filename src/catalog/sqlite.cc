@@ -3,6 +3,7 @@
 
 #include <cerrno>
 #include <memory>
+#include <system_error>
 
 #include "base/error.h"
 #include "base/system.h"
@@ -88,7 +89,11 @@ class Sqlite final : public Database {
 
   void check(int status) const {
     if (status == SQLITE_OK) return;
-    fail("cannot use the catalog ", quote(file_), ": ", printable(sqlite3_errmsg(connection_.get())));
+    // SQLite's own words for these two hide the system's reason.
+    const int cause =
+        status == SQLITE_CANTOPEN || status == SQLITE_IOERR ? sqlite3_system_errno(connection_.get()) : 0;
+    fail("cannot use the catalog ", quote(file_), ": ", printable(sqlite3_errmsg(connection_.get())),
+         cause != 0 ? ": " + std::generic_category().message(cause) : "");
   }
 
   const std::string file_;

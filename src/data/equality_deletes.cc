@@ -1,6 +1,5 @@
 #include "data/equality_deletes.h"
 
-#include <absl/container/flat_hash_map.h>
 #include <arrow/array/array_base.h>
 #include <arrow/record_batch.h>
 #include <arrow/type.h>
@@ -17,6 +16,7 @@
 
 #include "base/error.h"
 #include "data/content_reader.h"
+#include "data/hash_map.h"
 
 namespace calve::data {
 namespace {

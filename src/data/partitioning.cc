@@ -1,6 +1,5 @@
 #include "data/partitioning.h"
 
-#include <absl/container/flat_hash_map.h>
 #include <arrow/array/array_base.h>
 #include <arrow/array/util.h>
 #include <arrow/buffer_builder.h>
@@ -12,6 +11,7 @@
 #include "base/hash.h"
 #include "base/text.h"
 #include "data/column_view.h"
+#include "data/hash_map.h"
 
 namespace calve::data {
 namespace {

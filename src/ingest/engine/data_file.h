@@ -1,12 +1,11 @@
 // What the engine knows about one data file, and how index entries name its rows.
 #pragma once
 
-#include <absl/container/flat_hash_map.h>
-
 #include <cstdint>
 #include <memory>
 #include <vector>
 
+#include "data/hash_map.h"
 #include "ingest/engine/row_store.h"
 #include "model/positions.h"
 #include "plan/scan_plan.h"

@@ -1,8 +1,6 @@
 // Finds the live rows that have given keys, whoever wrote them.
 #pragma once
 
-#include <absl/container/flat_hash_map.h>
-
 #include <cstdint>
 #include <map>
 #include <memory>
@@ -11,6 +9,7 @@
 #include <string>
 #include <vector>
 
+#include "data/hash_map.h"
 #include "ingest/engine/key_index.h"
 #include "ingest/engine/live_files.h"
 #include "ingest/engine/recorder.h"

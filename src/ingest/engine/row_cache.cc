@@ -1,11 +1,11 @@
 #include "ingest/engine/row_cache.h"
 
-#include <absl/container/flat_hash_map.h>
 #include <arrow/record_batch.h>
 
 #include <algorithm>
 
 #include "base/error.h"
+#include "data/hash_map.h"
 #include "data/table_reader.h"
 
 namespace calve::ingest::engine {

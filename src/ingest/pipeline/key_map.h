@@ -1,13 +1,12 @@
 // A hash table from the values of some columns to a row's number, for joins.
 #pragma once
 
-#include <absl/container/flat_hash_map.h>
-
 #include <cstdint>
 #include <string>
 #include <vector>
 
 #include "data/batch.h"
+#include "data/hash_map.h"
 
 namespace calve::ingest {
 

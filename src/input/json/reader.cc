@@ -1,10 +1,9 @@
 #include "input/json/reader.h"
 
-#include <absl/container/flat_hash_map.h>
-
 #include <algorithm>
 
 #include "base/text.h"
+#include "data/hash_map.h"
 #include "input/json/tokens.h"
 
 namespace calve::input {
