@@ -108,6 +108,7 @@ void append_epoch(Actor& actor) {
   const bool skipped =
       write(actor, table, {row}, {.commit = {.stream_id = "stream", .epoch = epoch}}).skipped;
   expect_landed(actor, skipped ? 0 : 1);
+  if (!skipped) return;  // It was checked as it landed, and may have been rolled back since.
   progress = oracle.contents(table.view().metadata->head()->id).progress;
   if (progress["stream"] < epoch)
     throw Violation{cat("epoch ", epoch, " is skipped, and was never committed")};
