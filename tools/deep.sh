@@ -60,7 +60,7 @@ deep_fuzzers() {
     mkdir -p "$corpus"
     say "Fuzzing $target"
     fuzz --target="$target" "$corpus" -max_total_time="${CALVE_FUZZ_SECONDS:-60}" -timeout=20 -rss_limit_mb=4096 \
-      -artifact_prefix="build/sanitize/$target-" -verbosity=0 -print_final_stats=1
+      -artifact_prefix="build/sanitize/$target-" -verbosity=0 -print_funcs=0 -print_final_stats=1
   done
 }
 
