@@ -6,7 +6,7 @@
 #include <algorithm>
 #include <list>
 
-#include "base/sizes.h"
+#include "base/memory.h"
 
 namespace calve::data {
 namespace {

@@ -7,14 +7,13 @@
 #include <arrow/array/data.h>
 #include <arrow/record_batch.h>
 #include <arrow/type.h>
-#include <malloc.h>
 #include <sys/resource.h>
 
 #include <algorithm>
 #include <map>
 
 #include "base/error.h"
-#include "base/sizes.h"
+#include "base/memory.h"
 #include "data/leaves.h"
 #include "data/open_files.h"
 #include "data/partitioning.h"
@@ -25,10 +24,7 @@ namespace calve::data {
 namespace {
 
 constexpr std::int32_t not_deferred = -1;
-constexpr std::size_t many_files = 1000;
-
-/// The entries of many files, and their commit, take memory on threads that cannot reuse what others freed.
-void release_freed_memory() { ::malloc_trim(0); }
+constexpr std::size_t many_files = 1000;  ///< The entries of so many, and their commit, need room.
 
 /// Where the rows of one partition and lane go.
 struct Route {

@@ -4,7 +4,7 @@
 #include <array>
 
 #include "base/error.h"
-#include "base/sizes.h"
+#include "base/memory.h"
 #include "model/properties.h"
 
 namespace calve::data::parquet_write {

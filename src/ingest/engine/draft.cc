@@ -8,6 +8,7 @@
 #include <numeric>
 
 #include "base/error.h"
+#include "base/memory.h"
 #include "data/gather.h"
 #include "data/table_reader.h"
 #include "ingest/engine/budget.h"
@@ -143,6 +144,7 @@ void Draft::write(EventStream events, bool with_deletes) {
     } else {
       bounds_.add(*rules_, chunk);
       merge_chunk(chunk, rules_->key_ids.empty() ? &out : nullptr);
+      release_freed_memory();
     }
   }
   write_staged(out);

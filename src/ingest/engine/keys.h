@@ -40,7 +40,7 @@ struct Chunk {
 };
 
 /// What a chunk, and merging it, take beside the events' own bytes.
-inline constexpr std::int64_t overhead_bytes_per_event = 64;
+inline constexpr std::int64_t overhead_bytes_per_event = 96;
 
 [[nodiscard]] Chunk group_by_key(const Rules& rules, std::vector<Events> batches, ThreadPool& pool);
 

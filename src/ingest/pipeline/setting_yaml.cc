@@ -1,6 +1,9 @@
+#include <yaml-cpp/eventhandler.h>
 #include <yaml-cpp/yaml.h>
 
 #include <algorithm>
+#include <sstream>
+#include <utility>
 
 #include "base/text.h"
 #include "ingest/pipeline/setting.h"
@@ -20,13 +23,42 @@ Setting child_of(const Setting& parent, const std::string& name, std::string ori
           .origin = std::move(origin)};
 }
 
+/// At a comma outside brackets, yaml-cpp finds one empty document after another and never moves on.
+class StallWatch final : public YAML::EventHandler {
+ public:
+  void OnDocumentStart(const YAML::Mark& mark) override {
+    if (std::exchange(last_start_, mark.pos) == mark.pos) throw YAML::ParserException(mark, "a stray comma");
+  }
+  void OnDocumentEnd() override {}
+  void OnNull(const YAML::Mark&, YAML::anchor_t) override {}
+  void OnAlias(const YAML::Mark&, YAML::anchor_t) override {}
+  void OnScalar(const YAML::Mark&, const std::string&, YAML::anchor_t, const std::string&) override {}
+  void OnSequenceStart(const YAML::Mark&, const std::string&, YAML::anchor_t,
+                       YAML::EmitterStyle::value) override {}
+  void OnSequenceEnd() override {}
+  void OnMapStart(const YAML::Mark&, const std::string&, YAML::anchor_t, YAML::EmitterStyle::value) override {
+  }
+  void OnMapEnd() override {}
+
+ private:
+  int last_start_ = -1;
+};
+
+std::vector<YAML::Node> load_documents(const std::string& yaml) {
+  std::istringstream text(yaml);
+  StallWatch watch;
+  for (YAML::Parser parser(text); parser.HandleNextDocument(watch);) {
+  }
+  return YAML::LoadAll(yaml);
+}
+
 class Converter {
  public:
   Converter(std::string source, bool has_lines) : source_(std::move(source)), has_lines_(has_lines) {}
 
   void parse(const std::string& yaml, Setting& into) {
     try {
-      std::vector<YAML::Node> documents = YAML::LoadAll(yaml);
+      std::vector<YAML::Node> documents = load_documents(yaml);
       std::erase_if(documents, [](const YAML::Node& document) { return document.IsNull(); });
       if (documents.size() > 1) {
         bad_input(origin_of(documents[1].Mark()),
