@@ -44,10 +44,12 @@ deep_sanitizers() {
   native_tests sanitize
 }
 
-# The simulator and the fuzzers' targets have no threads.
+# The simulator and the fuzzers' targets have no threads. The sanitizer cannot see the atomics of the packaged
+# libraries, so it would blame their reference counts and Arrow's allocator.
 deep_threads() {
   use_clang
-  TSAN_OPTIONS=halt_on_error=1 native_tests threads --exclude-regex '^(simulator|fuzz)'
+  export TSAN_OPTIONS="halt_on_error=1 ignore_noninstrumented_modules=1" ARROW_DEFAULT_MEMORY_POOL=system
+  native_tests threads --exclude-regex '^(simulator|fuzz)'
 }
 
 # What a fuzzer has learnt stays in the cache for the next run. An input that fails is left in build/sanitize/.

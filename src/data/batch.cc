@@ -182,9 +182,7 @@ Batch filter(const Batch& batch, const Column& mask) {
 
 std::int64_t retained_bytes(const arrow::RecordBatch& batch) { return arrow::util::TotalBufferSize(batch); }
 
-void load_compute_kernels() {
-  static const arrow::Status status = arrow::compute::Initialize();
-  check(status);
-}
+// As the library loads: Arrow looks up its functions without a lock, so none may be added while threads run.
+[[maybe_unused]] const bool has_compute_kernels = arrow::compute::Initialize().ok();
 
 }  // namespace calve::data

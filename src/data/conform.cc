@@ -41,7 +41,6 @@ Column decoded(const Column& column) {
       return take(values, coded.indices());
     }
     case arrow::Type::RUN_END_ENCODED:
-      load_compute_kernels();
       return decoded(unwrap(arrow::compute::CallFunction("run_end_decode", {column})).make_array());
     default:
       return column;

@@ -238,7 +238,6 @@ Column conform_values(const Column& column, const Type& type, const std::string&
   if (type.id != TypeId::string && column->type()->Equals(to_arrow(type))) return column;
   const Conversion convert = choose(*column->type(), type, options);
   if (!convert) refuse_type(*column->type(), type, name);
-  load_compute_kernels();
   Attempt result = convert(column);
   if (result.ok()) return std::move(result).ValueUnsafe();
   if (result.status().IsNotImplemented()) refuse_type(*column->type(), type, name);

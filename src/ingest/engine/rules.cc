@@ -118,7 +118,6 @@ ArrayDataPtr evolve_field(const arrow::ArrayDataVector& columns, const std::vect
 ArrayDataPtr evolve(const ArrayDataPtr& column, const Type& from, const Type& to) {
   if (from == to) return column;
   if (!is_nested(to)) {
-    data::load_compute_kernels();
     return data::unwrap(arrow::compute::Cast(*arrow::MakeArray(column), data::to_arrow(to)))->data();
   }
   const ArrayDataPtr result = column->Copy();
