@@ -57,7 +57,4 @@ template <typename T>
 /// The size of the buffers that it keeps alive; a slice counts its whole parent.
 [[nodiscard]] std::int64_t retained_bytes(const arrow::RecordBatch& batch);
 
-/// Call before using `arrow::compute` by name. Cheap after the first time.
-void load_compute_kernels();
-
 }  // namespace calve::data
