@@ -15,7 +15,7 @@
 namespace calve::data {
 namespace {
 
-constexpr std::int64_t batch_rows = 8 << 10;
+constexpr std::int64_t batch_rows = 1 << 10;  // Their copies of the path stay in the cache.
 constexpr std::int64_t default_target_bytes = 64 << 20;
 
 /// Consecutive entries of the sorted deletes, which go into one file.

@@ -20,6 +20,17 @@ constexpr auto low_bytes = [] {
   return masks;
 }();
 
+/// As a partition's column is, and the path in a delete file. It may miss values that lie apart.
+bool is_one_value(const LeafValues& values) {
+  const std::string_view first = values[0];
+  if (first != values[values.count - 1]) return false;
+  for (std::int64_t i = 1; values.width == 0 && i < values.count; ++i) {
+    if (values.begins[i] != values.ends[i - 1] || values[i].size() != first.size()) return false;
+  }
+  const std::size_t size = first.size() * (values.count - 1);
+  return std::string_view(first.data(), size) == std::string_view(first.data() + first.size(), size);
+}
+
 }  // namespace
 
 std::size_t Dictionary::first_slot(Key key) const {
@@ -116,13 +127,16 @@ void Dictionary::encode_bytes(const LeafValues& values, std::uint32_t* indices) 
 void Dictionary::encode(const LeafValues& values, std::uint32_t* indices) {
   if (values.count == 0) return;
   if (slots_.empty()) resize(8);
+  LeafValues distinct = values;
+  if (is_one_value(values)) distinct.count = 1;
   if (values.width == 4) {
-    encode_numbers<std::uint32_t>(values, indices);
+    encode_numbers<std::uint32_t>(distinct, indices);
   } else if (values.width == 8) {
-    encode_numbers<std::uint64_t>(values, indices);
+    encode_numbers<std::uint64_t>(distinct, indices);
   } else {
-    encode_bytes(values, indices);
+    encode_bytes(distinct, indices);
   }
+  std::fill(indices + distinct.count, indices + values.count, indices[0]);
 }
 
 void Dictionary::seal(std::int64_t count) {

@@ -329,13 +329,14 @@ void Draft::write_deletes() {
       continue;
     }
     table::DeletedRows& marked = deletes.emplace_back(table::DeletedRows{.task = {.file = file->task.file}});
-    rows.add_to(marked.positions);
+    RowSet all = rows;  // Positions are far quicker to add in order.
     if (rules_->has_lineage() ||
         (is_file_scoped && should_merge_deletes(file->task, file->dead.size(), rows.size()))) {
       marked.task.deletes = file->task.deletes;
       marked.includes_earlier = true;
-      file->dead.add_to(marked.positions);
+      all.add_all(file->dead);
     }
+    all.add_to(marked.positions);
   }
   Resources writing = resources_.share(budget::merging);
   writing.pool = waiting_;

@@ -47,13 +47,21 @@ class ChangeReader::State {
   State(RowBuilder& rows, JsonReader& reader, bool is_encoded)
       : rows_(rows),
         reader_(reader),
+        envelopes_([this](const char* at, const Envelope& so_far) { return read_early(at, so_far); }),
         has_placeholders_(::memmem(rows.block().text.data(), rows.block().text.size(), placeholder.data(),
                                    placeholder.size()) != nullptr) {
     if (is_encoded) set_wire_types(rows_.root(), nullptr);
   }
 
   Outcome put_change(std::string_view record) {
+    early_row_ = {};
     const Envelope event = envelopes_.open(record);
+    const bool has_row = event.op == "c" || event.op == "u" || event.op == "r";
+    if (!early_row_.empty() && (!has_row || event.is_tombstone || !is_same(early_row_, event.after) ||
+                                !is_same(event.schema, schema_))) {
+      rows_.root().clear(rows_.next_row());
+      early_row_ = {};
+    }
     // A message is something that the database logged beside its rows.
     if (event.is_tombstone || event.op == "m") return Outcome::nothing;
     if (event.op == "t") return Outcome::truncation;
@@ -62,7 +70,7 @@ class ChangeReader::State {
       put_delete(event.before);
       return Outcome::remove;
     }
-    if (event.op != "c" && event.op != "u" && event.op != "r") {
+    if (!has_row) {
       throw BadValue{
           "", event.op.empty()
                   ? "it is not a Debezium event, as it has no 'op'; for plain rows, use the format json"
@@ -81,6 +89,13 @@ class ChangeReader::State {
 
  private:
   static constexpr std::string_view placeholder = "\"__debezium_unavailable_value\"";
+
+  const char* read_early(const char* at, const Envelope& so_far) {
+    if (!early_row_.empty() || !is_same(so_far.schema, schema_)) return nullptr;
+    const char* end = reader_.try_record(rows_.next_row(), at);
+    if (end != nullptr) early_row_ = {at, end};
+    return end;
+  }
 
   void use_schema(std::string_view schema) {
     std::vector<DeclaredField> declared;
@@ -105,7 +120,7 @@ class ChangeReader::State {
 
   void put_upsert(std::string_view before, std::string_view after) {
     const std::int64_t row = rows_.next_row();
-    reader_.put_record(row, after);
+    if (early_row_.empty()) reader_.put_record(row, after);
     if (!before.empty()) {
       reader_.put_record(row + 1, before);
       if (rows_.has_key(row + 1) && !rows_.keys_agree()) {
@@ -123,6 +138,7 @@ class ChangeReader::State {
   JsonReader& reader_;
   EnvelopeOpener envelopes_;
   std::string_view schema_;
+  std::string_view early_row_;  ///< What went into the next row before the rest of the event was seen.
   bool has_placeholders_;
 };
 

@@ -31,7 +31,8 @@ void read_parts(ondemand::object object, bool is_outermost, Envelope& envelope) 
 
 struct EnvelopeOpener::Parser : ondemand::parser {};
 
-EnvelopeOpener::EnvelopeOpener() : parser_(std::make_unique<Parser>()) {}
+EnvelopeOpener::EnvelopeOpener(ReadAfter read_after)
+    : read_after_(std::move(read_after)), parser_(std::make_unique<Parser>()) {}
 EnvelopeOpener::~EnvelopeOpener() = default;
 
 const char* EnvelopeOpener::scan(const char* at, const char* end, bool is_outermost, Envelope& envelope) {
@@ -49,8 +50,10 @@ const char* EnvelopeOpener::scan(const char* at, const char* end, bool is_outerm
       // It is most of an event, and nearly always the same.
       envelope.schema = last_schema_;
       at = value + last_schema_.size();
-    } else if (at = plain_value_end(value); at != nullptr) {
-      take_part(key, {value, at}, envelope);
+    } else {
+      at = key == "after" && read_after_ ? read_after_(value, envelope) : nullptr;
+      if (at == nullptr) at = plain_value_end(value);
+      if (at != nullptr) take_part(key, {value, at}, envelope);
     }
     if (at == nullptr || at >= end) return nullptr;
   } while (*at++ == ',');

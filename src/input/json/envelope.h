@@ -1,6 +1,7 @@
 // The envelope that Debezium puts around a changed row.
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <string_view>
 
@@ -18,7 +19,11 @@ struct Envelope {
 /// For the records of one block.
 class EnvelopeOpener {
  public:
-  EnvelopeOpener();
+  /// Is offered the start of `after`, and the parts before it. Returns its end, or null to decline.
+  using ReadAfter = std::function<const char*(const char* at, const Envelope& so_far)>;
+
+  /// `read_after` spares the search for the end of a row that is to be read anyway.
+  explicit EnvelopeOpener(ReadAfter read_after = {});
   ~EnvelopeOpener();
 
   /// Throws `BadValue`.
@@ -28,6 +33,7 @@ class EnvelopeOpener {
   /// The end of an object with nothing unusual in it, or null.
   const char* scan(const char* at, const char* end, bool is_outermost, Envelope& envelope);
 
+  ReadAfter read_after_;
   struct Parser;
   std::unique_ptr<Parser> parser_;
   std::string_view last_schema_;

@@ -257,8 +257,14 @@ void JsonReader::put_record(std::int64_t row, std::string_view record) {
   state_->put_record(row, record);
 }
 
+const char* JsonReader::try_record(std::int64_t row, const char* at) {
+  const char* end = predictor_ ? predictor_->put_record(row, at) : nullptr;
+  if (end == nullptr) declined_ = at;
+  return end;
+}
+
 const char* JsonReader::try_line(std::int64_t row, const char* line) {
-  const char* end = predictor_ ? predictor_->put_record(row, line) : nullptr;
+  const char* end = try_record(row, line);
   if (end != nullptr && (*end == '\n' || (*end == '\r' && end[1] == '\n'))) return end;
   if (end != nullptr) rows_.root().clear(row);
   declined_ = line;

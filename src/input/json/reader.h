@@ -19,8 +19,10 @@ class JsonReader {
 
   /// An object in the builder's block, into the schema's columns. The row is not completed.
   void put_record(std::int64_t row, std::string_view record);
-  /// The same for a line that needs no more than the `Predictor`, which saves finding its end first.
+  /// The same for an object that needs no more than the `Predictor`, which saves finding its end first.
   /// Returns that end, or else null.
+  [[nodiscard]] const char* try_record(std::int64_t row, const char* at);
+  /// Likewise, if the object is all of its line.
   [[nodiscard]] const char* try_line(std::int64_t row, const char* line);
   /// Text from anywhere, which holds JSON or spells null, into a struct, list or map.
   void put_text(ColumnBuilder& column, std::int64_t row, std::string_view text);
@@ -30,7 +32,7 @@ class JsonReader {
   RowBuilder& rows_;
   std::unique_ptr<State> state_;
   std::optional<Predictor> predictor_;
-  const char* declined_ = nullptr;  ///< The line that `try_line` last gave up.
+  const char* declined_ = nullptr;  ///< The object that was last tried and given up.
 };
 
 class JsonDescriber {
