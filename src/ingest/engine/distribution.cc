@@ -35,7 +35,10 @@ std::vector<int> writers_per_partition(std::span<const std::int64_t> volumes_byt
 }
 
 data::Batch select_rows(const data::Batch& rows, std::span<const std::int32_t> selected) {
-  return std::ssize(selected) == rows->num_rows() ? rows : data::take(rows, as_indices(selected));
+  if (std::ssize(selected) == rows->num_rows()) return rows;
+  std::vector<data::RowRef> references(selected.size());
+  for (std::size_t i = 0; i < selected.size(); ++i) references[i].row = selected[i];
+  return data::gather({&rows, 1}, references, nullptr);
 }
 
 Distributor::Distributor(const Rules& rules, PartitionSpec spec, const UpsertOptions& options,

@@ -20,6 +20,9 @@ namespace {
 
 constexpr std::int64_t max_chunk_bytes = 1 << 30;
 constexpr std::int64_t max_slice_keys = 8192;
+/// A row that lies apart from the last takes a read of its own, which costs as much as merging so many.
+constexpr std::int64_t keys_per_read = 8;
+constexpr std::int64_t nearby_rows = 64;
 constexpr std::int64_t max_slice_bytes = 4 << 20;
 constexpr std::size_t tasks_per_thread = 8;
 
@@ -191,14 +194,18 @@ std::vector<std::span<const KeyGroup>> Draft::slice(const MergePlan& plan) const
     std::int64_t bytes = 0;
     const DataFile* file = nullptr;
     std::int64_t row_bytes = 0;
+    std::int64_t position = 0;
+    std::int64_t reads = 0;
     do {
       const KeyGroup& group = rest[keys++];
-      if (group.matches > 0 && plan.matches[group.first_match].file != file) {
-        file = plan.matches[group.first_match].file;
-        row_bytes = bytes_per_row(*file);
-      }
+      if (group.matches == 0) continue;
+      const Match& match = plan.matches[group.first_match];
+      if (std::exchange(file, match.file) != match.file) row_bytes = bytes_per_row(*file);
+      // Without a copy, smaller slices would only decode the same pages more often.
+      if (file->rows && std::abs(match.position - position) > nearby_rows) ++reads;
+      position = match.position;
       bytes += row_bytes * group.matches;
-    } while (keys < std::min(std::ssize(rest), max_slice_keys) && bytes < max_bytes);
+    } while (keys < std::ssize(rest) && keys + (reads * keys_per_read) < max_slice_keys && bytes < max_bytes);
     slices.push_back(rest.first(keys));
   }
   return slices;

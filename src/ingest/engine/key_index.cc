@@ -47,10 +47,9 @@ KeyIndex::Shards& KeyIndex::use(const Domain& domain, std::size_t keys) {
   return shards;
 }
 
-void KeyIndex::for_each_shard(Shards& shards, std::size_t keys,
-                              const std::function<void(std::size_t)>& body) {
-  if (keys >= min_keys_for_threads) return resources_.pool->parallel_for(shards.shards.size(), body);
-  for (std::size_t i = 0; i < shards.shards.size(); ++i) body(i);
+void KeyIndex::for_each(std::size_t shards, std::size_t keys, const std::function<void(std::size_t)>& body) {
+  if (keys >= min_keys_for_threads) return resources_.pool->parallel_for(shards, body);
+  for (std::size_t i = 0; i < shards; ++i) body(i);
 }
 
 std::int64_t KeyIndex::table_budget_bytes() const {
@@ -69,7 +68,7 @@ void KeyIndex::insert(const Domain& domain, const DataFile& file, std::int64_t f
         if (!file.dead.contains(position)) add(hashes[i], IndexEntry{hashes[i], {file.id, position}});
       }
     });
-    for_each_shard(shards, end - begin, [&](std::size_t i) { insert(shards.shards[i], entries[i]); });
+    for_each(shards.shards.size(), end - begin, [&](std::size_t i) { insert(shards.shards[i], entries[i]); });
   }
 }
 
@@ -129,21 +128,28 @@ void KeyIndex::spill_colder_than(const Shards& keep) {
   }
 }
 
-void KeyIndex::find(const Domain& domain, std::span<const KeyHash> hashes,
-                    std::span<const std::int32_t> events, std::vector<Match>& out) {
-  if (!domains_.contains(domain)) return;
-  Shards& shards = use(domain, events.size());
-  const ByShard<std::int32_t> probes(shards.shards.size(), events.size(), [&](const auto& add) {
-    for (const std::int32_t event : events) add(hashes[event], event);
-  });
-  std::vector<std::vector<Match>> found(shards.shards.size());
-  for_each_shard(shards, events.size(), [&](std::size_t i) {
+std::vector<Match> KeyIndex::find(std::span<const KeyHash> hashes, const Routes& routes) {
+  std::vector<ByShard<std::int32_t>> grouped;
+  std::vector<std::pair<const Shard*, std::span<const std::int32_t>>> probes;
+  for (const auto& [domain, events] : routes) {
+    if (!domains_.contains(domain)) continue;
+    const std::vector<Shard>& shards = use(domain, events.size()).shards;
+    grouped.emplace_back(shards.size(), events.size(), [&](const auto& add) {
+      for (const std::int32_t event : events) add(hashes[event], event);
+    });
+    for (std::size_t i = 0; i < shards.size(); ++i) probes.emplace_back(&shards[i], grouped.back()[i]);
+  }
+  std::vector<std::vector<Match>> found(probes.size());
+  for_each(probes.size(), hashes.size(), [&](std::size_t i) {
+    const auto [shard, events] = probes[i];
     std::vector<Match> matches;
-    shards.shards[i].table.find(hashes, probes[i], files_, matches);
-    for (const SortedRun& run : shards.shards[i].runs) run.find(hashes, probes[i], files_, matches);
+    shard->table.find(hashes, events, files_, matches);
+    for (const SortedRun& run : shard->runs) run.find(hashes, events, files_, matches);
     found[i] = std::move(matches);
   });
-  for (const std::vector<Match>& matches : found) out.insert(out.end(), matches.begin(), matches.end());
+  std::vector<Match> all;
+  for (const std::vector<Match>& matches : found) all.insert(all.end(), matches.begin(), matches.end());
+  return all;
 }
 
 void KeyIndex::drop(const Domain& domain) {

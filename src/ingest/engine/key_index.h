@@ -19,6 +19,8 @@ namespace calve::ingest::engine {
 using Domain = Partition;
 /// Of the files whose partition says nothing about their keys.
 inline const Domain whole_table{.spec_id = -1};
+/// The events whose keys may lie in each domain.
+using Routes = std::map<Domain, std::vector<std::int32_t>>;
 
 /// Each domain is split into shards, which threads work on independently. A shard keeps its newest entries
 /// in memory, and the others in sorted runs on the local disk. For one calling thread.
@@ -30,9 +32,8 @@ class KeyIndex {
   /// The hashes are those of the file's rows from `first_position` on.
   void insert(const Domain& domain, const DataFile& file, std::int64_t first_position,
               std::span<const KeyHash> hashes);
-  /// Appends the live rows that have the keys of these events.
-  void find(const Domain& domain, std::span<const KeyHash> hashes, std::span<const std::int32_t> events,
-            std::vector<Match>& out);
+  /// The live rows that have the keys of the routed events. `hashes` are those of all events.
+  [[nodiscard]] std::vector<Match> find(std::span<const KeyHash> hashes, const Routes& routes);
 
   /// Ends a round of probes. Drops, and returns, the domains that have long been unused or for which there
   /// is no room; never `whole_table`.
@@ -53,7 +54,7 @@ class KeyIndex {
   };
 
   Shards& use(const Domain& domain, std::size_t keys);
-  void for_each_shard(Shards& shards, std::size_t keys, const std::function<void(std::size_t)>& body);
+  void for_each(std::size_t shards, std::size_t keys, const std::function<void(std::size_t)>& body);
   void insert(Shard& shard, std::span<const IndexEntry> entries);
   void spill(Shard& shard, std::span<IndexEntry> live);
   void replace_table(Shard& shard, EntryTable table);

@@ -212,8 +212,8 @@ void Locator::load_keys(std::vector<DataFile*> files) {
   }
 }
 
-std::map<Domain, std::vector<std::int32_t>> Locator::route(const Chunk& chunk) const {
-  std::map<Domain, std::vector<std::int32_t>> routes;
+Routes Locator::route(const Chunk& chunk) const {
+  Routes routes;
   if (domains_.contains(whole_table) || !staged_.empty()) {
     std::vector<std::int32_t>& events = routes[whole_table];
     events.reserve(chunk.hashes.size());
@@ -264,8 +264,7 @@ std::vector<Match> Locator::find(const Chunk& chunk) {
     load_keys({some.begin(), some.end()});
   }
 
-  std::vector<Match> matches;
-  for (const auto& [domain, events] : routes) index_.find(domain, chunk.hashes, events, matches);
+  std::vector<Match> matches = index_.find(chunk.hashes, routes);
   for (const Domain& domain : index_.evict()) {
     const auto& indexed = domains_[domain].indexed;
     while (!indexed.empty()) set_indexed(**indexed.begin(), false);

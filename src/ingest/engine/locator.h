@@ -76,7 +76,7 @@ class Locator {
   void set_indexed(DataFile& file, bool indexed);
   void apply_deletes(std::span<const LiveFiles::NewDeletes> changes, const OwnCommit& own);
   void load_keys(std::vector<DataFile*> files);
-  [[nodiscard]] std::map<Domain, std::vector<std::int32_t>> route(const Chunk& chunk) const;
+  [[nodiscard]] Routes route(const Chunk& chunk) const;
 
   RulesPtr rules_;
   Resources reading_;

@@ -1,6 +1,7 @@
 #include "ingest/engine/maintenance.h"
 
 #include <algorithm>
+#include <mutex>
 
 #include "base/error.h"
 #include "base/system.h"
@@ -20,6 +21,8 @@ constexpr std::int64_t quiet_ms = 10 * minute_ms;
 constexpr std::int64_t min_checkpoints_between_expiries = 16;
 constexpr std::int64_t max_job_targets = 8;
 constexpr int max_finishing_jobs = 10'000;
+/// A rewrite alone leaves the cores idle as it starts and ends. At the finish the events' memory is free.
+constexpr int rewrites_at_once_when_finishing = 3;
 
 FileSize size_of(const DataFile& file) {
   FileSize size{.size_bytes = file.task.file.size_bytes,
@@ -65,6 +68,7 @@ std::vector<table::FileGroup> due_groups(const Locator& locator, const Maintenan
 struct Maintenance::Job {
   storage::StoragePtr storage;
   std::unique_ptr<Recorder> recorder;
+  std::optional<ThreadPool> drivers;     ///< They wait for the threads that do the work.
   std::vector<table::Rewrite> rewrites;  ///< Like the next, the thread's until it has ended.
   std::string failure;
   std::atomic<bool> abandoned = false;
@@ -84,15 +88,20 @@ struct Maintenance::Job {
     const auto moves = std::make_shared<data::SpillFile>(resources.spill_dir, resources.memory_bytes / 16);
     std::function<void(const data::Placement&)> on_placed;
     if (recorder) on_placed = [this](const data::Placement& placed) { recorder->record(placed); };
-    for (table::FileGroup& group : groups) {
-      if (abandoned) break;
+    std::mutex mutex;
+    const auto rewrite = [&](std::size_t i) {
+      if (abandoned) return;
       try {
-        rewrites.push_back(
-            table::rewrite_group(view, snapshot, std::move(group), {}, resources, moves, on_placed));
+        table::Rewrite done =
+            table::rewrite_group(view, snapshot, std::move(groups[i]), {}, resources, moves, on_placed);
+        const std::scoped_lock lock(mutex);
+        rewrites.push_back(std::move(done));
       } catch (const std::exception& error) {
+        const std::scoped_lock lock(mutex);
         failure = error.what();
       }
-    }
+    };
+    drivers->parallel_for(groups.size(), rewrite);
     ended = true;
   }
 };
@@ -114,15 +123,18 @@ void Maintenance::back_off(std::string_view what, std::string_view cause) {
   engine_.resources().warn(cat(what, " has failed, and is put off: ", cause));
 }
 
-void Maintenance::start_compaction(bool settle_all) {
+void Maintenance::start_compaction(Urge urge) {
   if (!engine_.options().maintenance.compact) return;
+  const bool settle_all = urge != Urge::keep_up;
   const Locator& locator = engine_.locator();
   std::vector<table::FileGroup> groups = due_groups(locator, engine_.options().maintenance, settle_all);
   is_settled_ = settle_all && groups.empty();
   if (groups.empty()) return;
   job_ = std::make_unique<Job>();
   job_->storage = locator.table().storage;
-  job_->recorder = locator.make_recorder(engine_.resources().share(budget::recording).memory_bytes);
+  job_->drivers.emplace(urge == Urge::finish ? rewrites_at_once_when_finishing : 1);
+  if (urge != Urge::finish)
+    job_->recorder = locator.make_recorder(engine_.resources().share(budget::recording).memory_bytes);
   job_->thread = std::thread(&Job::run, job_.get(), locator.table(), *locator.files().snapshot_id(),
                              std::move(groups), engine_.resources().share(budget::compaction));
 }
@@ -170,7 +182,7 @@ WriteResult Maintenance::step(Occasion occasion) {
     }
     const bool is_quiet = now - last_checkpoint_ms_ >= quiet_ms;
     if (!job_ && now >= paused_until_ms_ && (has_changed || (is_quiet && !is_settled_)))
-      start_compaction(is_quiet);
+      start_compaction(is_quiet ? Urge::settle : Urge::keep_up);
   } catch (const Error& error) {
     back_off("maintenance", error.what());
   }
@@ -182,10 +194,10 @@ WriteResult Maintenance::finish() {
   paused_until_ms_ = 0;
   try {
     engine_.table().refresh();
-    if (!job_) start_compaction(true);
+    if (!job_) start_compaction(Urge::finish);
     for (int jobs = 0; job_ && jobs < max_finishing_jobs; ++jobs) {
       add_maintenance(result, commit_compaction());
-      if (paused_until_ms_ == 0) start_compaction(true);
+      if (paused_until_ms_ == 0) start_compaction(Urge::finish);
     }
     job_.reset();
     expire();

@@ -31,8 +31,9 @@ class Maintenance {
 
  private:
   struct Job;
+  enum class Urge : std::uint8_t { keep_up, settle, finish };
 
-  void start_compaction(bool settle_all);
+  void start_compaction(Urge urge);
   WriteResult commit_compaction();
   void expire();
   void back_off(std::string_view what, std::string_view cause);

@@ -35,11 +35,7 @@ struct Index {
     }
   }
 
-  std::vector<Match> find(const Domain& domain) {
-    std::vector<Match> matches;
-    index.find(domain, hashes, events, matches);
-    return matches;
-  }
+  std::vector<Match> find(const Domain& domain) { return index.find(hashes, {{domain, events}}); }
 
   FileDirectory files;
   KeyIndex index;
@@ -74,10 +70,9 @@ TEST(KeyIndex, EvictsAnUnusedPartitionWhenCrowdedOrMuchLater) {
     DataFile hot_file;
     index.fill(cold, cold_file);
     index.fill(hot, hot_file);
-    std::vector<Match> none;
     for (int round = 0; round < rounds; ++round) {
       ASSERT_TRUE(index.index.evict().empty());
-      index.index.find(hot, index.hashes, {}, none);
+      ASSERT_TRUE(index.index.find(index.hashes, {{hot, {}}}).empty());
     }
     EXPECT_TRUE(index.index.evict() == std::vector{cold});
     EXPECT_EQ(index.find(cold).size(), 0);
