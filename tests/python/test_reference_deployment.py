@@ -3,8 +3,11 @@
 import random
 import threading
 from collections import Counter
+from contextlib import ExitStack
+from functools import partial
 
 import pytest
+from engines import Warehouse
 from kafka_fixtures import Pipeline, Topic, encode
 
 pytestmark = pytest.mark.server
@@ -111,6 +114,27 @@ def test_the_table_is_exact_after_killing_each_in_turn(kafka, mysql, warehouse, 
     assert pipeline.rows() == expected
     assert [tuple(row) for row in spark.sql("SELECT * FROM db.t ORDER BY request").collect()] == expected
     assert spark.sql("SELECT * FROM db.t WHERE advertiser LIKE 'new%'").count() == len(probes) // 3
+
+
+def test_an_outage_is_reported_though_offsets_are_on_their_way_to_the_group(kafka, tmp_path):
+    """There are so many pipelines that the broker dies under a commit of some."""
+    topic = Topic(kafka)
+    clicks = Clicks(topic)
+    clicks.start()
+    with ExitStack() as stack:
+        services = []
+        for folder in (tmp_path / str(number) for number in range(16)):
+            folder.mkdir()
+            pipeline = Pipeline(Warehouse(folder / "tables"), topic.source, SCHEMA)
+            services.append(stack.enter_context(pipeline.watch()))
+        for service in services:
+            service.until_read(1)
+        stack.callback(clicks.done.set)
+        kafka.kill()
+        stack.callback(kafka.start)
+        for service in services:
+            assert service.until(partial(service.said, "is unavailable"))
+    clicks.join()
 
 
 def test_a_lookup_on_another_column_than_the_primary_key(kafka, mysql, warehouse):

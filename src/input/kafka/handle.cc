@@ -93,7 +93,8 @@ Handle::Handle(const ClientOptions& options) : has_connected_(options.has_connec
   std::ignore = configuration.release();
 }
 
-Handle::~Handle() { rd_kafka_destroy(client_); }
+// No group is joined, and closing it would wait minutes for a commit on its way to a broker that is down.
+Handle::~Handle() { rd_kafka_destroy_flags(client_, RD_KAFKA_DESTROY_F_NO_CONSUMER_CLOSE); }
 
 void Handle::on_error(rd_kafka_t* /*client*/, int code, const char* reason, void* handle) {
   Handle& self = *static_cast<Handle*>(handle);
