@@ -17,7 +17,6 @@ constexpr std::int64_t job_bytes_per_column = 256;
 constexpr int closing_threads = 12;
 /// While the open row groups take less than this, none is ended for being idle.
 constexpr std::int64_t negligible_bytes = 32 * mebibyte;
-constexpr std::int64_t bytes_worth_a_thread = 256 << 10;
 
 }  // namespace
 
@@ -173,17 +172,9 @@ void OpenFiles::append(Series& series, const Batch& rows) {
     step = std::min(count - first, rows_to_fill(target_bytes_, series.file->size_bytes(), row_bytes));
     const Batch slice = step == count ? rows : rows->Slice(first, step);
     const auto& columns = slice->column_data();
-    const auto encode = [&] {
-      series.file->write(arrow::RecordBatch::Make(
-          schema_, step, arrow::ArrayDataVector(columns.begin(), columns.begin() + schema_->num_fields())));
-    };
-    const auto report = [&] { on_placed_({series.path, series.partition, series.file_rows, slice}); };
-    if (on_placed_ && step * row_bytes >= bytes_worth_a_thread) {
-      pool_->parallel_for(2, [&](std::size_t i) { i == 0 ? encode() : report(); });
-    } else {
-      encode();
-      if (on_placed_) report();
-    }
+    series.file->write(arrow::RecordBatch::Make(
+        schema_, step, arrow::ArrayDataVector(columns.begin(), columns.begin() + schema_->num_fields())));
+    if (on_placed_) on_placed_({series.path, series.partition, series.file_rows, slice});
     series.file_rows += step;
     if (series.file->size_bytes() >= target_bytes_) end_file(series);
   }
