@@ -13,8 +13,8 @@ from loaders import Load, Loader, ad_table, best, live_files, show
 RUNS = 3
 SPARK = "Spark with Java Iceberg"
 TARGETS = {"PyIceberg": 1.7, "DuckDB": 1.4, "Polars": 1.1, SPARK: 3}
-# `hash` is Iceberg's default, and `none` spares the shuffle. The first run warms the JVM.
-SPARK_DISTRIBUTIONS = ["none", "hash", "none", "none"]
+# `hash` is Iceberg's default, and `none` spares the shuffle. The JVM takes several runs to warm.
+SPARK_DISTRIBUTIONS = ["none", "hash", "none", "none", "none", "hash", "none"]
 SPARK_SETTINGS = {
     "spark.sql.files.maxPartitionBytes": "1g",  # One task for each core, where the default leaves one idle.
     "spark.sql.shuffle.partitions": "200",  # Spark's default, from which it makes tasks of even sizes.
