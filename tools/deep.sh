@@ -48,7 +48,9 @@ deep_sanitizers() {
 # libraries, so it would blame their reference counts and Arrow's allocator.
 deep_threads() {
   use_clang
-  export TSAN_OPTIONS="halt_on_error=1 ignore_noninstrumented_modules=1" ARROW_DEFAULT_MEMORY_POOL=system
+  export TSAN_OPTIONS="halt_on_error=1 ignore_noninstrumented_modules=1 atexit_sleep_ms=0"
+  TSAN_OPTIONS+=" suppressions='$PWD/tests/thread_suppressions.txt'"
+  export ARROW_DEFAULT_MEMORY_POOL=system
   native_tests threads --exclude-regex '^(simulator|fuzz)'
 }
 

@@ -97,7 +97,7 @@ class Upserter {
   /// waiting for it. Cheap if there is nothing to do.
   WriteResult idle();
 
-  /// Does all the maintenance that is due, and waits for it.
+  /// Does all the maintenance that is due, and waits for it. A later checkpoint must read what that wrote.
   WriteResult finish();
 
  private:

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <atomic>
 
+#include "base/system.h"
 #include "unit/ingest/upsert_table.h"
 
 namespace calve::test {
@@ -71,9 +72,12 @@ TEST(Upserter, WritesNoDeleteForANewKeyAndNothingForARepeat) {
 
 TEST(Upserter, NeverReadsBackWhatItWroteOrCompacted) {
   Stream stream(3);
-  stream.start({.compact = true});
-  for (int i = 0; i < 3; ++i) stream.apply(events_for(i * 100, 100, 1));
-  EXPECT_EQ(stream.upserter->finish().snapshots, 1);
+  stream.start({.compact = true, .min_input_files = 3});
+  std::int64_t snapshots = 0;
+  for (int i = 0; i < 3; ++i) snapshots += stream.apply(events_for(i * 100, 100, 1)).snapshots;
+  for (int tries = 0; snapshots < 4 && tries < 60'000; ++tries, sleep_ms(1))
+    snapshots += stream.upserter->idle().snapshots;
+  ASSERT_EQ(snapshots, 4);
   stream.count("open");
   for (int i = 0; i < 2; ++i) EXPECT_EQ(stream.apply(events_for(90, 20, 2 + i)).rows_deleted, 20);
   stream.upserter.reset();
