@@ -10,6 +10,9 @@ constexpr std::int64_t entry_bytes = sizeof(IndexEntry);
 constexpr std::int64_t page_entries = 64;
 constexpr std::int64_t blob_pages = 256;
 constexpr std::size_t run_lookahead = 16;
+constexpr std::int64_t max_pages_between = 4;  // Reading so many for nothing costs less than another call.
+
+std::uint64_t place_of(const IndexEntry& entry) { return entry.hash.place; }
 
 /// A key's five bits share one word, so a test is one cache miss.
 std::uint64_t filter_bits(KeyHash hash) {
@@ -87,9 +90,9 @@ void SortedRun::store(std::vector<IndexEntry>& entries, Scratch& scratch) {
   entries.clear();
 }
 
-void SortedRun::find(std::span<const KeyHash> hashes, std::span<const std::int32_t> events,
-                     const FileDirectory& files, std::vector<Match>& out) const {
-  std::array<IndexEntry, page_entries> entries{};
+std::vector<SortedRun::Probe> SortedRun::probes_for(std::span<const KeyHash> hashes,
+                                                    std::span<const std::int32_t> events) const {
+  std::vector<Probe> probes;
   for (std::size_t i = 0; i < events.size(); ++i) {
     if (i + run_lookahead < events.size()) {
       __builtin_prefetch(&filter_[scale(hashes[events[i + run_lookahead]].place, filter_.size())]);
@@ -97,15 +100,42 @@ void SortedRun::find(std::span<const KeyHash> hashes, std::span<const std::int32
     const KeyHash hash = hashes[events[i]];
     if ((filter_bits(hash) & ~filter_[scale(hash.place, filter_.size())]) != 0) continue;
     // A key's entries may begin on the page before the first that starts with it.
-    std::int64_t page = std::ranges::lower_bound(page_starts_, hash.place) - page_starts_.begin();
-    page = std::max<std::int64_t>(page - 1, 0);
-    for (; page < std::ssize(page_starts_) && page_starts_[page] <= hash.place; ++page) {
-      const std::int64_t count = std::min(page_entries, entries_ - (page * page_entries));
-      blobs_[page / blob_pages].read((page % blob_pages) * page_entries * entry_bytes, count * entry_bytes,
-                                     entries.data());
-      for (const IndexEntry& entry : std::span(entries).first(count)) {
+    const std::int64_t page = std::ranges::lower_bound(page_starts_, hash.place) - page_starts_.begin();
+    probes.push_back({static_cast<std::int32_t>(std::max<std::int64_t>(page - 1, 0)), events[i]});
+  }
+  std::ranges::sort(probes, {}, &Probe::page);
+  return probes;
+}
+
+void SortedRun::find(std::span<const KeyHash> hashes, std::span<const std::int32_t> events,
+                     const FileDirectory& files, std::vector<Match>& out) const {
+  const std::vector<Probe> probes = probes_for(hashes, events);
+  std::vector<IndexEntry> window;  // Holds the pages from `begin` to `end`, which lie in one blob.
+  std::int64_t begin = 0;
+  std::int64_t end = 0;
+  const auto read_from = [&](std::int64_t page, std::span<const Probe> coming) {
+    begin = page;
+    end = page + 1;
+    for (const Probe& probe : coming) {
+      if (probe.page > end + max_pages_between || probe.page / blob_pages > begin / blob_pages) break;
+      end = std::max<std::int64_t>(end, probe.page + 1);
+    }
+    const std::int64_t count = std::min(end * page_entries, entries_) - (begin * page_entries);
+    if (std::ssize(window) < count) window.resize(count);
+    blobs_[begin / blob_pages].read((begin % blob_pages) * page_entries * entry_bytes, count * entry_bytes,
+                                    window.data());
+  };
+  for (std::size_t i = 0; i < probes.size(); ++i) {
+    const std::int32_t event = probes[i].event;
+    const KeyHash hash = hashes[event];
+    for (std::int64_t page = probes[i].page;
+         page < std::ssize(page_starts_) && page_starts_[page] <= hash.place; ++page) {
+      if (page < begin || page >= end) read_from(page, std::span(probes).subspan(i));
+      const std::span entries(&window[(page - begin) * page_entries],
+                              std::min(page_entries, entries_ - (page * page_entries)));
+      for (const IndexEntry& entry : std::ranges::equal_range(entries, hash.place, {}, place_of)) {
         if (entry.hash != hash) continue;
-        if (DataFile* file = files.find_live(entry.row)) out.push_back({events[i], entry.row.position, file});
+        if (DataFile* file = files.find_live(entry.row)) out.push_back({event, entry.row.position, file});
       }
     }
   }

@@ -24,7 +24,7 @@ struct Match {
 };
 
 /// Immutable, and sorted by `place`. A Bloom filter and the start of each page stay in memory, so that a new
-/// key seldom costs a read, and a known one costs one.
+/// key seldom costs a read, and a known one costs one, which keys on nearby pages share.
 class SortedRun {
  public:
   /// The live entries among `sorted` and `older`.
@@ -41,6 +41,14 @@ class SortedRun {
 
  private:
   class Cursor;
+  struct Probe {
+    std::int32_t page = 0;  ///< The first that may have the key.
+    std::int32_t event = 0;
+  };
+
+  /// Of the events that pass the filter, by page.
+  [[nodiscard]] std::vector<Probe> probes_for(std::span<const KeyHash> hashes,
+                                              std::span<const std::int32_t> events) const;
   void store(std::vector<IndexEntry>& entries, Scratch& scratch);
 
   std::vector<Scratch::Blob> blobs_;

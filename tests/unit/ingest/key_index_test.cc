@@ -61,6 +61,29 @@ TEST(KeyIndex, FindsExactlyTheLiveRowsWhateverItsBudget) {
   }
 }
 
+TEST(KeyIndex, FindsSpilledKeysHoweverFarApartTheyLie) {
+  Index index(1'000);
+  index.hashes.resize(1'600'000);  // So that a run has several blobs.
+  std::mt19937_64 random(1);
+  for (KeyHash& hash : index.hashes) hash = {random(), random()};
+  constexpr std::int32_t twins = 200;  // More rows of one key than a page holds.
+  std::fill_n(index.hashes.begin(), twins, index.hashes[0]);
+  const Domain domain{.values = {std::int64_t{1}}};
+  DataFile file;
+  index.fill(domain, file);
+  EXPECT_EQ(index.index.find(index.hashes, {{domain, {0}}}).size(), twins);
+  for (const std::int32_t step : {1, 100, 500, 20'000}) {
+    std::vector<std::int32_t> events;
+    for (std::int32_t event = twins; event < 800'000; event += step) events.push_back(event);
+    std::vector<std::int32_t> found;
+    for (const Match& match : index.index.find(index.hashes, {{domain, events}})) {
+      if (std::cmp_equal(match.position, match.event)) found.push_back(match.event);
+    }
+    std::ranges::sort(found);
+    EXPECT_TRUE(found == events) << step;
+  }
+}
+
 TEST(KeyIndex, EvictsAnUnusedPartitionWhenCrowdedOrMuchLater) {
   for (const auto& [memory_bytes, rounds] : {std::pair{1'000, 1}, {1 << 30, 1024}}) {
     Index index(memory_bytes);
