@@ -64,7 +64,7 @@ TEST(KeyIndex, FindsExactlyTheLiveRowsWhateverItsBudget) {
 TEST(KeyIndex, FindsSpilledKeysHoweverFarApartTheyLie) {
   Index index(1'000);
   index.hashes.resize(1'600'000);  // So that a run has several blobs.
-  std::mt19937_64 random(1);
+  std::mt19937_64 random(index.hashes.size());
   for (KeyHash& hash : index.hashes) hash = {random(), random()};
   constexpr std::int32_t twins = 200;  // More rows of one key than a page holds.
   std::fill_n(index.hashes.begin(), twins, index.hashes[0]);
