@@ -5,14 +5,16 @@ import time
 from pathlib import Path
 from typing import Any
 
+import duckdb_iceberg
 from engines import start_spark
 from harness import Context, Report
 from load_peers import ICEBERG_PROPERTIES, TABLE, ZSTD_LEVEL
 from loaders import Load, Loader, ad_table, best, live_files, show
+from servers.rest import rest_server
 
 RUNS = 3
 SPARK = "Spark with Java Iceberg"
-TARGETS = {"PyIceberg": 1.7, "DuckDB": 1.4, "Polars": 1.1, SPARK: 3}
+TARGETS = {"PyIceberg": 1.7, "DuckDB": 1.4, duckdb_iceberg.NAME: 1.4, "Polars": 1.1, SPARK: 3}
 # `hash` is Iceberg's default, and `none` spares the shuffle. The JVM takes several runs to warm.
 SPARK_DISTRIBUTIONS = ["none", "hash", "none", "none", "none", "hash", "none"]
 SPARK_SETTINGS = {
@@ -44,6 +46,8 @@ def spark_load(loader: Loader, jvm: Any, distribution: str) -> Load:
 def run(context: Context) -> Report:
     loader = Loader(context, ad_table(context))
     runs = loader.race(RUNS)
+    with rest_server(context.scratch / "rest") as rest:
+        runs[duckdb_iceberg.NAME] = [duckdb_iceberg.load(loader, rest.url) for _ in range(RUNS)]
     jvm = start_spark(context.scratch, "4g", **SPARK_SETTINGS)
     try:
         runs[SPARK] = [spark_load(loader, jvm, distribution) for distribution in SPARK_DISTRIBUTIONS]
@@ -56,7 +60,8 @@ def run(context: Context) -> Report:
     report.note(
         f"{loader.expected[0]:,} rows from Parquet, by hour, zstd level {ZSTD_LEVEL}; best of {RUNS}."
         " Calve's time is the whole process, with fsync and the commit; the peers' leaves out start-up and"
-        " has no fsync. DuckDB and Polars write plain Parquet. Spark's runs in one JVM, by distribution mode:"
+        " has no fsync. DuckDB, without its Iceberg writer, and Polars write plain Parquet."
+        " Spark's runs in one JVM, by distribution mode:"
         f" {', '.join(f'{mode} {load.seconds:.1f} s' for mode, load in spark_runs)}."
     )
     show(report, "Engine", loads)

@@ -6,6 +6,7 @@ import sys
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass
 from pathlib import Path
+from typing import Any
 
 import duckdb
 import load_peers
@@ -35,10 +36,13 @@ def fingerprint(files: list[str]) -> tuple[int, int]:
     return rows, total
 
 
-def live_files(warehouse: Warehouse, table: str = TABLE) -> list[str]:
-    """As PyIceberg finds them."""
-    tasks = warehouse.pyiceberg(table).scan().plan_files()
+def planned_files(pyiceberg_table: Any) -> list[str]:
+    tasks = pyiceberg_table.scan().plan_files()
     return [task.file.file_path.removeprefix("file:").removeprefix("//") for task in tasks]
+
+
+def live_files(warehouse: Warehouse, table: str = TABLE) -> list[str]:
+    return planned_files(warehouse.pyiceberg(table))
 
 
 def check_order(files: list[str], column: str) -> None:
