@@ -8,6 +8,7 @@
 
 #include <algorithm>
 
+#include "base/memory.h"
 #include "data/gather.h"
 
 namespace calve::data {
@@ -106,6 +107,7 @@ void Sorter::spill() {
     on_disk_.resize(on_disk_.size() - most_runs);
     on_disk_.push_back(merge_to_disk(std::move(runs)));
   }
+  release_freed_memory();
 }
 
 void Sorter::finish(const std::function<void(std::int32_t, Batch)>& visit) {
