@@ -77,8 +77,8 @@ def run(context: Context) -> Report:
     report.note(
         f"A checkpoint takes {early:.0f} ms in the first sixth of the run, and {late:.0f} ms in the last."
     )
-    report.headline("Ad stream", "DuckDB, final table only", peer.seconds / on.measured.seconds, 1)
-    report.headline("Ad stream", "DuckDB, Calve's maintenance off", peer.seconds / off.measured.seconds, 1.5)
+    report.headline("Ad stream", "DuckDB, final table only", peer.seconds / on.measured.seconds, 2)
+    report.headline("Ad stream", "DuckDB, Calve's maintenance off", peer.seconds / off.measured.seconds, 2.5)
     report.at_most("Peak memory, MiB", max(run.measured.peak_mib for run in maintained + bare), 2048)
     report.at_most("Cost of the last checkpoints over the early ones", late / early, 1.5)
     return report

@@ -96,5 +96,5 @@ def run(context: Context) -> Report:
     rows = [[name, calve[name][0], round(calve[name][1]), spark[name]] for name in strategies]
     report.table(["Strategy", "Calve, seconds", "Calve, peak MiB", "Spark, seconds"], rows)
     for name in strategies:
-        report.at_least(f"times as fast as Spark, {name}", spark[name] / calve[name][0], 4)
+        report.at_least(f"times as fast as Spark, {name}", spark[name] / calve[name][0], 9)
     return report

@@ -115,7 +115,7 @@ def race(report: Report, stream: Stream, calve: Ingested, peers: list[FlinkRun])
     report.note(f"{stream.name}: {events:,} events in {len(stream.slices)} commits.")
     header = ["Engine", "Seconds", "CPU seconds", "Events/s", "Peak MiB", "Heap MiB", "GC seconds"]
     report.table([*header, "Calve is faster by", "Calve's share of the memory"], rows)
-    report.headline(stream.name, "Flink's upsert sink", peers[0].seconds / own.seconds, 5)
+    report.headline(stream.name, "Flink's upsert sink", peers[0].seconds / own.seconds, 10)
     report.at_most(f"{stream.name}, share of Flink's memory", own.peak_mib / peers[0].peak_mib, 0.25)
 
 

@@ -16,6 +16,9 @@ from harness import WORKLOADS, Context, Report, measure
 from loaders import Loader, ad_table
 from streams import AD_PIPELINE, AD_TABLE, ad_stream, check_with_pyiceberg, ingest
 
+MOST_OVER_FLOOR = {"Ad stream": 2.5, "Change stream": 4.0}
+LEAST_GAIN = 1.85
+
 
 @contextlib.contextmanager
 def on_cores(count: int) -> Iterator[None]:
@@ -91,13 +94,14 @@ def run(context: Context) -> Report:
         ),
         "Compaction": (lambda: small_files.calve("binpack")[0], read_ads.least + write_ads.least),
     }
-    rows = []
+    rows, over_floor, gains = [], {}, {}
     for name, (job, floor) in jobs.items():
         with on_cores(2):
             two = job()
         with on_cores(1):
             one = job()
-        rows.append([name, floor, one, one / floor, two, two / (floor / 2), one / two])
+        over_floor[name], gains[name] = two / (floor / 2), one / two
+        rows.append([name, floor, one, one / floor, two, over_floor[name], gains[name]])
 
     report = Report()
     report.note(
@@ -127,4 +131,8 @@ def run(context: Context) -> Report:
         ],
         rows,
     )
+    for name, target in MOST_OVER_FLOOR.items():
+        report.at_most(f"{name}, over its floor on two cores", over_floor[name], target)
+    for name, gain in gains.items():
+        report.at_least(f"{name}, gain from the second core", gain, LEAST_GAIN)
     return report

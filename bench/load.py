@@ -14,7 +14,7 @@ from servers.rest import rest_server
 
 RUNS = 3
 SPARK = "Spark with Java Iceberg"
-TARGETS = {"PyIceberg": 1.7, "DuckDB": 1.4, duckdb_iceberg.NAME: 1.4, "Polars": 1.1, SPARK: 3}
+TARGETS = {"PyIceberg": 1.7, "DuckDB": 1.4, duckdb_iceberg.NAME: 1.4, "Polars": 1.4, SPARK: 3}
 # `hash` is Iceberg's default, and `none` spares the shuffle. The JVM takes several runs to warm.
 SPARK_DISTRIBUTIONS = ["none", "hash", "none", "none", "none", "hash", "none"]
 SPARK_SETTINGS = {

@@ -67,6 +67,9 @@ def run(context: Context) -> Report:
         rounds = 1 if rows >= LONG_LOAD_ROWS else 2
         runs = loader.race(rounds)
         report.note(f"{title}: {rows:,} rows, {megabytes:,.0f} MB; best of {rounds}.")
-        show(report, "Engine", {name: best(loads) for name, loads in runs.items()})
+        fastest = {name: best(loads) for name, loads in runs.items()}
+        show(report, "Engine", fastest)
+        ratio = fastest["Polars"].seconds / fastest["Calve"].seconds
+        report.at_least(f"{title}, times as fast as Polars", ratio, 1.2)
         report.at_most(f"{title}, peak MiB", max(load.peak_mib for load in runs["Calve"]), DEFAULT_MEMORY_MIB)
     return report
