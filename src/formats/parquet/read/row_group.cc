@@ -15,8 +15,8 @@
 
 #include "base/error.h"
 #include "formats/arrow_io.h"
+#include "formats/parquet/read/flat_columns.h"
 #include "formats/parquet/read/page_choice.h"
-#include "formats/parquet/read/strings.h"
 #include "storage/ranges.h"
 
 namespace calve::formats {
@@ -149,7 +149,7 @@ class RowGroupDecoder {
     file_->set_batch_size(batch_rows_);
     arrow::FieldVector fields;
     for (ColumnDecoder& column : columns_) {
-      if (!open_strings(part, column)) open_column(part, column);
+      if (!open_flat(part, column)) open_column(part, column);
       fields.push_back(column.field);
     }
     schema_ = arrow::schema(std::move(fields));
@@ -249,17 +249,16 @@ class RowGroupDecoder {
     batch_rows_ = std::clamp<std::int64_t>(source_.batch_bytes / row_bytes_, 1, max_batch_rows);
   }
 
-  bool open_strings(int part, ColumnDecoder& column) {
+  bool open_flat(int part, ColumnDecoder& column) {
     const parquet::SchemaDescriptor& schema = *source_.footer.metadata->schema();
     const int leaf = column.leaves[0];
     if (!is_flat(schema, leaf)) return false;
     column.field = file_->manifest().column_index_to_field.at(leaf)->field;
-    if (schema.Column(leaf)->physical_type() != parquet::Type::BYTE_ARRAY ||
-        !arrow::is_binary_like(column.field->type()->id())) {
-      return false;
-    }
-    column.next = decode_strings(file_->parquet_reader()->RowGroup(part)->GetColumnPageReader(leaf),
-                                 *schema.Column(leaf), column.field->type());
+    const parquet::ColumnDescriptor& stored = *schema.Column(leaf);
+    const bool has_numbers = holds_numbers(stored, *column.field->type());
+    if (!has_numbers && !holds_strings(stored, *column.field->type())) return false;
+    column.next = (has_numbers ? decode_numbers : decode_strings)(
+        file_->parquet_reader()->RowGroup(part)->GetColumnPageReader(leaf), stored, column.field->type());
     return true;
   }
 
