@@ -5,9 +5,11 @@
 #include <arrow/util/bitmap_ops.h>
 
 #include <cstring>
+#include <functional>
 #include <numeric>
 
 #include "base/error.h"
+#include "columns/bits.h"
 #include "model/variant/encoding.h"
 
 namespace calve::columns {
@@ -47,12 +49,19 @@ const char* buffer_of(const arrow::ArrayData& array, int index) {
   return array.buffers[index] ? array.buffers[index]->data_as<char>() : "";
 }
 
-template <typename T>
-void copy_picked(const char* from, std::int64_t stride, const std::vector<std::int64_t>& indices, char* out) {
-  for (const std::int64_t index : indices) {
-    std::memcpy(out, from + (index * stride), sizeof(T));
-    out += sizeof(T);
-  }
+/// Copies the first `width` bytes of the values at these indices.
+template <typename Indices>
+void copy_picked(const char* from, std::int64_t stride, int width, const Indices& indices, char* out) {
+  const auto copy = [&](auto size) {
+    char* to = out;
+    for (const char* const values = from; const std::int64_t index : indices) {
+      std::memcpy(to, values + (index * stride), size);
+      to += size;
+    }
+  };
+  if (width == 4) return copy(std::integral_constant<int, 4>());
+  if (width == 8) return copy(std::integral_constant<int, 8>());
+  copy(width);
 }
 
 /// Whether Arrow lays the values out as Parquet does.
@@ -102,32 +111,56 @@ void PlainValues::append(std::string_view value) {
   ++count_;
 }
 
-void PlainValues::append(const LeafValues& values) {
-  if (values.count == 0) return;
-  if (width_ != 0) {
-    bytes_.append(values.data, values.count * width_);
-    count_ += values.count;
-    return;
-  }
-  std::int64_t size = 4 * values.count;
-  for (std::int64_t i = 0; i < values.count; ++i) size += values.ends[i] - values.begins[i];
+template <typename IndexAt>
+void PlainValues::append_byte_arrays(const LeafValues& values, std::int64_t count, IndexAt index_at) {
+  constexpr std::int32_t block = 32;
+  const auto [total, width, data, from_begins, from_ends] = values;
+  std::int64_t size = 4 * count;
+  for (std::int64_t i = 0; i < count; ++i) size += from_ends[index_at(i)] - from_begins[index_at(i)];
   std::int64_t at = bytes_.size();
   if (at + size > INT32_MAX) bad_input("a Parquet page cannot hold more than 2 GiB of values");
-  grow(bytes_, size);
-  begins_.resize(count_ + values.count);
-  ends_.resize(count_ + values.count);
+  grow(bytes_, size + block);
+  begins_.resize(count_ + count);
+  ends_.resize(count_ + count);
   char* out = bytes_.data();
   std::int32_t* begins = begins_.data() + count_;
   std::int32_t* ends = ends_.data() + count_;
-  for (std::int64_t i = 0; i < values.count; ++i) {
-    const std::int32_t length = values.ends[i] - values.begins[i];
+  const std::int32_t last_block = from_ends[total - 1] - block;
+  for (std::int64_t i = 0; i < count; ++i) {
+    const std::int32_t begin = from_begins[index_at(i)];
+    const std::int32_t length = from_ends[index_at(i)] - begin;
     std::memcpy(out + at, &length, 4);
-    std::memcpy(out + at + 4, values.data + values.begins[i], length);
+    // Copying too much, where there is room, spares a call.
+    if (length <= block && begin <= last_block) {
+      std::memcpy(out + at + 4, data + begin, block);
+    } else {
+      std::memcpy(out + at + 4, data + begin, length);
+    }
     begins[i] = at + 4;
     at += 4 + length;
     ends[i] = at;
   }
+  bytes_.resize(at);
+}
+
+void PlainValues::append(const LeafValues& values) {
+  if (values.count == 0) return;
+  if (width_ == 0) {
+    append_byte_arrays(values, values.count, std::identity());
+  } else {
+    bytes_.append(values.data, values.count * width_);
+  }
   count_ += values.count;
+}
+
+void PlainValues::append(const LeafValues& values, std::span<const std::uint32_t> indices) {
+  if (indices.empty()) return;
+  if (width_ == 0) {
+    append_byte_arrays(values, std::ssize(indices), [indices](std::int64_t i) { return indices[i]; });
+  } else {
+    copy_picked(values.data, width_, width_, indices, grow(bytes_, indices.size() * width_));
+  }
+  count_ += std::ssize(indices);
 }
 
 void PlainValues::truncate(std::int64_t count) {
@@ -215,29 +248,41 @@ LeafValues Shredder::pick(const Leaf& leaf, const arrow::ArrayData& array) {
   }
   const std::int64_t stride = leaf.type.id == TypeId::decimal ? 16 : leaf.width;
   const char* from = buffer_of(array, 1) + (array.offset * stride);
-  if (leaf.physical != Physical::fixed) {
-    (leaf.width == 4 ? copy_picked<std::int32_t> : copy_picked<std::int64_t>)(from, stride, indices_, out);
+  if (leaf.physical == Physical::fixed && leaf.type.id == TypeId::decimal) {
+    for (const std::int64_t index : indices_)
+      out = std::reverse_copy(from + (index * stride), from + (index * stride) + leaf.width, out);
   } else {
-    for (const std::int64_t index : indices_) {
-      const char* value = from + (index * stride);
-      out = leaf.type.id == TypeId::decimal ? std::reverse_copy(value, value + leaf.width, out)
-                                            : std::copy_n(value, leaf.width, out);
-    }
+    copy_picked(from, stride, leaf.width, indices_, out);
   }
   return {count, leaf.width, bytes_.data()};
 }
 
+// The column is not nested, and has nulls only if it may.
+Shredded Shredder::shred_flat(const Leaf& leaf, const arrow::ArrayData& column, std::int64_t first_row,
+                              std::int64_t rows) {
+  const std::int64_t present = count_present(column, first_row, rows);
+  if (present == rows && is_stored_alike(leaf))
+    return {rows, nullptr, nullptr, in_place(leaf, column, first_row, rows)};
+  if (present == rows) {
+    indices_.resize(rows);
+    std::iota(indices_.begin(), indices_.end(), first_row);
+    return {rows, nullptr, nullptr, pick(leaf, column)};
+  }
+  definition_.assign(rows, 0);
+  indices_.resize(present);
+  std::uint8_t* const definition = definition_.data();
+  std::int64_t* index = indices_.data();
+  for_each_set_bit(column.buffers[0]->data(), column.offset + first_row, rows, [&](std::int64_t row) {
+    definition[row] = 1;
+    *index++ = first_row + row;
+  });
+  return {rows, definition, nullptr, pick(leaf, column)};
+}
+
 Shredded Shredder::shred(const Leaf& leaf, const arrow::ArrayData& column, std::int64_t first_row,
                          std::int64_t rows) {
-  if (leaf.path.size() == 1) {
-    const std::int64_t present = count_present(column, first_row, rows);
-    if (present == rows && is_stored_alike(leaf))
-      return {rows, nullptr, nullptr, in_place(leaf, column, first_row, rows)};
-    if (present == 0 && leaf.max_definition == 1) {
-      definition_.assign(rows, 0);
-      return {rows, definition_.data(), nullptr, {.width = leaf.width}};
-    }
-  }
+  if (leaf.path.size() == 1 && (leaf.max_definition == 1 || count_present(column, first_row, rows) == rows))
+    return shred_flat(leaf, column, first_row, rows);
   indices_.resize(rows);
   std::iota(indices_.begin(), indices_.end(), first_row);
   definition_.assign(rows, 0);

@@ -5,6 +5,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -67,6 +68,8 @@ class PlainValues {
 
   void append(std::string_view value);
   void append(const LeafValues& values);
+  /// Appends `values[index]` for each of the indices.
+  void append(const LeafValues& values, std::span<const std::uint32_t> indices);
   void truncate(std::int64_t count);
 
   [[nodiscard]] std::int64_t count() const { return count_; }
@@ -77,6 +80,9 @@ class PlainValues {
   [[nodiscard]] std::int64_t memory_bytes() const { return bytes_.capacity() + (8 * begins_.capacity()); }
 
  private:
+  template <typename IndexAt>
+  void append_byte_arrays(const LeafValues& values, std::int64_t count, IndexAt index_at);
+
   int width_;
   std::int64_t count_ = 0;
   std::string bytes_;
@@ -99,6 +105,8 @@ class Shredder {
                                std::int64_t rows);
 
  private:
+  Shredded shred_flat(const Leaf& leaf, const arrow::ArrayData& column, std::int64_t first_row,
+                      std::int64_t rows);
   void note_presence(const Leaf& leaf, const Leaf::Step& step, const arrow::ArrayData& array, int level);
   void expand(const arrow::ArrayData& list, int level, int depth);
   LeafValues pick(const Leaf& leaf, const arrow::ArrayData& array);

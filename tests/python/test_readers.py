@@ -125,6 +125,24 @@ def test_embedded_readers(warehouse, tmp_path, read, version):
     follow_a_table(read, Stream(warehouse, "db.t", version, tmp_path))
 
 
+def assert_random_values_are_read(read, warehouse, folder):
+    """In such pages Calve names zstd's matches itself, and some readers have a decoder of their own."""
+    draw = random.Random(1)
+    rows = [
+        (f"{draw.getrandbits(128):032x}", draw.getrandbits(30), draw.getrandbits(62)) for _ in range(70_000)
+    ]
+    (folder / "ids.csv").write_text("id,small,large\n" + "".join(f"{a},{b},{c}\n" for a, b, c in rows))
+    warehouse.run("write", "db.ids", folder / "ids.csv", "--schema", "id string, small bigint, large bigint")
+    table = warehouse.json("describe", "db.ids")
+    assert sorted(map(tuple, read(table, "id, small, large", "true"))) == sorted(rows)
+    assert [*map(tuple, read(table, "id, small, large", f"id = '{rows[50_000][0]}'"))] == [rows[50_000]]
+
+
+@pytest.mark.parametrize("read", [read_duckdb, read_clickhouse, read_polars])
+def test_embedded_readers_on_random_values(warehouse, tmp_path, read):
+    assert_random_values_are_read(read, warehouse, tmp_path)
+
+
 @pytest.fixture(scope="module")
 def trino(tmp_path_factory):
     """The server, and its warehouse."""
@@ -155,3 +173,14 @@ def test_trino(trino, tmp_path, version):
         ]
 
     follow_a_table(read, Stream(warehouse, f"db.v{version}", version, tmp_path))
+
+
+@pytest.mark.deep
+@pytest.mark.server
+def test_trino_on_random_values(trino, tmp_path):
+    server, warehouse = trino
+
+    def read(_, select, where):
+        return server.rows(f"SELECT {select} FROM lake.db.ids WHERE {where}")
+
+    assert_random_values_are_read(read, warehouse, tmp_path)

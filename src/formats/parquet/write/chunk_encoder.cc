@@ -15,6 +15,8 @@ constexpr std::int64_t step_rows = 4096;
 constexpr std::size_t pages_at_once = 8;
 /// The column index shortens a page's bounds to far less, so the rest of a large value need not be kept.
 constexpr std::size_t kept_bound_bytes = 1024;
+/// One plain page in so many is compressed by search, to show what the others should come to.
+constexpr std::size_t pages_per_search = 16;
 constexpr std::int64_t min_keys_for_bloom_filter = 500'000;
 
 /// In a version 1 page, the levels are prefixed with their length.
@@ -58,18 +60,24 @@ std::string page_header(const Page& page, std::int64_t compressed_size) {
   return out;
 }
 
-void compress_with_header(Page& page, const Settings& settings) {
-  const std::string_view body = page.bytes;
-  const std::size_t levels =
-      page.type == PageType::data_v2 ? page.repetition_bytes + page.definition_bytes : 0;
-  const std::string_view compressed = compress_page(settings, body.substr(levels));
+/// The part of a page that is compressed.
+std::string_view body_of(const Page& page) {
+  return std::string_view(page.bytes)
+      .substr(page.type == PageType::data_v2 ? page.repetition_bytes + page.definition_bytes : 0);
+}
+
+/// Returns the bytes that the page had before.
+std::string compress_with_header(Page& page, const Settings& settings) {
+  const std::string_view body = body_of(page);
+  const std::size_t levels = page.bytes.size() - body.size();
+  const std::string_view compressed = compress_page(settings, body, page.stride);
   const std::string header = page_header(page, levels + compressed.size());
-  page.plain_size = header.size() + body.size();
+  page.plain_size = header.size() + page.bytes.size();
   std::string stored;
   stored.reserve(header.size() + levels + compressed.size());
-  stored.append(header).append(body.substr(0, levels)).append(compressed);
-  page.bytes.swap(stored);
-  page.stored_size = std::ssize(page.bytes);
+  stored.append(header).append(page.bytes, 0, levels).append(compressed);
+  page.stored_size = std::ssize(stored);
+  return std::exchange(page.bytes, std::move(stored));
 }
 
 }  // namespace
@@ -128,7 +136,7 @@ void ChunkEncoder::add(const columns::Shredded& shredded) {
 
 void ChunkEncoder::fall_back_to_plain() {
   const columns::LeafValues entries = dictionary_.entries().view();
-  for (const std::uint32_t index : indices_) values_.append(entries[index]);
+  values_.append(entries, indices_);
   indices_ = std::vector<std::uint32_t>();
   dictionary_.freeze(entries_in_use_);
   uses_dictionary_ = false;
@@ -182,18 +190,37 @@ void ChunkEncoder::encode_indices(Page& page) {
   const columns::LeafValues entries = dictionary_.entries().view();
   entries_in_use_ = entries.count;
   std::vector<std::uint8_t> uses(entries.count);
-  for (const std::uint32_t index : indices_) uses[index] = 1;
-  columns::PlainValues distinct(leaf_.width);
+  for (std::uint8_t* const marks = uses.data(); const std::uint32_t index : indices_) marks[index] = 1;
+  std::vector<std::uint32_t> used(entries.count + 1);
+  std::size_t count = 0;
   for (std::int64_t i = 0; i < entries.count; ++i) {
-    if (uses[i] != 0) distinct.append(entries[i]);
+    used[count] = i;
+    count += uses[i];
   }
+  columns::PlainValues distinct(leaf_.width);
+  distinct.append(entries, std::span(used).first(count));
   columns::add_values(page.summary, leaf_, distinct.view());
   add_to_bloom_filter(distinct.view());
   if (page.summary.nans > 0) {
     columns::PlainValues all(leaf_.width);
-    for (const std::uint32_t index : indices_) all.append(entries[index]);
+    all.append(entries, indices_);
     page.summary.nans = 0;
     columns::add_values(page.summary, leaf_, all.view());
+  }
+}
+
+void ChunkEncoder::plan_compression(Page& page) {
+  const std::size_t size = values_.bytes().size();
+  const bool is_even = page.encoding == Encoding::plain && leaf_.physical != columns::Physical::boolean &&
+                       size > 0 && size % values_.count() == 0;
+  const std::size_t value_bytes = is_even ? size / values_.count() : 0;
+  if (plain_pages_++ % pages_per_search != 0) {
+    if (value_bytes == stride_.bytes) page.stride = stride_;
+  } else if (is_even) {
+    const std::string plain = compress_with_header(page, settings_);
+    stride_ = choose_stride(settings_, plain, value_bytes, page.bytes.size());
+  } else {
+    stride_ = {};
   }
 }
 
@@ -214,6 +241,7 @@ void ChunkEncoder::end_page() {
     page.encoding = append_values(page.bytes, leaf_.physical, values_, settings_.version2);
     columns::add_values(page.summary, leaf_, values_.view());
     add_to_bloom_filter(values_.view());
+    plan_compression(page);
   }
   columns::add_summary(chunk_.summary, leaf_, page.summary);
   if (leaf_.width == 0) {
@@ -231,10 +259,13 @@ void ChunkEncoder::end_page() {
 
 void ChunkEncoder::compress_pages() {
   const std::span<Page> pages = std::span(chunk_.pages).subspan(compressed_pages_);
+  const auto compress = [&](std::size_t i) {
+    if (pages[i].stored_size == 0) compress_with_header(pages[i], settings_);
+  };
   if (pool_ != nullptr && pages.size() > 1 && pages[0].bytes.size() > (64U << 10)) {
-    pool_->parallel_for(pages.size(), [&](std::size_t i) { compress_with_header(pages[i], settings_); });
+    pool_->parallel_for(pages.size(), compress);
   } else {
-    for (Page& page : pages) compress_with_header(page, settings_);
+    for (std::size_t i = 0; i < pages.size(); ++i) compress(i);
   }
   for (const Page& page : pages) {
     compressed_bytes_ += std::ssize(page.bytes);

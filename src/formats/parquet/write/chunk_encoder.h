@@ -9,6 +9,7 @@
 #include "base/resources.h"
 #include "columns/bounds.h"
 #include "formats/parquet/write/bloom_filter.h"
+#include "formats/parquet/write/compression.h"
 #include "formats/parquet/write/dictionary.h"
 #include "formats/parquet/write/encodings.h"
 
@@ -25,8 +26,9 @@ struct Page {
   std::int64_t repetition_bytes = 0;
   std::int64_t definition_bytes = 0;
   std::int64_t plain_size = 0;   ///< The uncompressed size, with the header.
-  std::int64_t stored_size = 0;  ///< The size in the file.
-  std::string bytes;             ///< The levels and values. After compression, the page as it is in the file.
+  std::int64_t stored_size = 0;  ///< The size in the file, or 0 until it is compressed.
+  Stride stride;
+  std::string bytes;  ///< The levels and values. After compression, the page as it is in the file.
 };
 
 struct Chunk {
@@ -62,6 +64,7 @@ class ChunkEncoder {
   void add_to_bloom_filter(const columns::LeafValues& values);
   [[nodiscard]] bool key_filter_pays() const;
   void encode_indices(Page& page);
+  void plan_compression(Page& page);
   void end_page();
   void compress_pages();
 
@@ -81,6 +84,9 @@ class ChunkEncoder {
   std::vector<std::uint8_t> repetition_;
   std::vector<std::uint32_t> indices_;
   columns::PlainValues values_;
+
+  Stride stride_;
+  std::size_t plain_pages_ = 0;
 
   Chunk chunk_;
   std::size_t compressed_pages_ = 0;

@@ -5,14 +5,15 @@
 
 #include <algorithm>
 #include <array>
+#include <span>
 
 namespace calve::formats::parquet_write {
 namespace {
 
 constexpr std::size_t longest_inline = 15;
-constexpr std::uint64_t hashed = UINT64_MAX;  ///< The high half of a longer value's key.
-constexpr int least_prefetched_bits = 14;
-constexpr std::int64_t keys_ahead = 64;
+constexpr std::uint64_t hashed = UINT64_MAX;    ///< The high half of a longer value's key.
+constexpr std::uint64_t no_value = hashed - 1;  ///< No value's key has this high half.
+constexpr std::int64_t block_values = 256;
 
 constexpr auto low_bytes = [] {
   std::array<UInt128, longest_inline + 1> masks{};
@@ -34,75 +35,70 @@ bool is_one_value(const columns::LeafValues& values) {
 
 }  // namespace
 
-std::size_t Dictionary::first_slot(Key key) const {
+std::size_t Dictionary::first_slot(Key key, int bits) {
   const UInt128 product = UInt128{key.low ^ 0x2d358dccaa6c78a5U} * (key.high ^ 0x8bb84b93962eacc9U);
   const auto mixed = static_cast<std::uint64_t>(product) ^ static_cast<std::uint64_t>(product >> 64);
-  return (mixed * 0x9e3779b97f4a7c15U) >> (64 - bits_);
+  return (mixed * 0x9e3779b97f4a7c15U) >> (64 - bits);
 }
 
 void Dictionary::resize(int bits) {
   bits_ = bits;
   slots_.assign(std::size_t{1} << bits, 0);
-  for (std::size_t i = 0; i < keys_.size(); ++i) {
-    std::size_t slot = first_slot(keys_[i]);
+  for (std::size_t entry = 1; entry < keys_.size(); ++entry) {
+    std::size_t slot = first_slot(keys_[entry], bits);
     while (slots_[slot] != 0) slot = (slot + 1) & (slots_.size() - 1);
-    slots_[slot] = i + 1;
+    slots_[slot] = entry;
   }
 }
 
-std::uint32_t Dictionary::insert(Key key, std::string_view value, std::size_t slot) {
+std::uint32_t Dictionary::find_or_add(Key key, std::string_view value) {
+  std::size_t slot = first_slot(key, bits_);
+  for (; slots_[slot] != 0; slot = (slot + 1) & (slots_.size() - 1)) {
+    const std::uint32_t entry = slots_[slot];
+    if (keys_[entry] == key && (key.high != hashed || entries_.view()[entry - 1] == value)) return entry - 1;
+  }
+  slots_[slot] = keys_.size();
   keys_.push_back(key);
   entries_.append(value);
-  slots_[slot] = keys_.size();
-  // A second probe is a mispredicted branch, so tables that fit the cache are kept nearly empty.
-  if (keys_.size() * (bits_ < 16 ? 16 : 4) > slots_.size()) resize(bits_ + (bits_ < 15 ? 2 : 1));
-  return keys_.size() - 1;
+  if (entries_.count() * (bits_ < 14 ? 8 : 4) > std::ssize(slots_)) resize(bits_ + (bits_ < 16 ? 2 : 1));
+  return entries_.count() - 1;
 }
 
-template <typename IsSame>
-[[gnu::always_inline]] inline std::uint32_t Dictionary::find(Key key, std::string_view value,
-                                                             const IsSame& is_same) {
-  for (std::size_t slot = first_slot(key);; slot = (slot + 1) & (slots_.size() - 1)) {
-    const std::uint32_t entry = slots_[slot];
-    if (entry == 0) return insert(key, value, slot);
-    const Key& found = keys_[entry - 1];
-    if (found.low == key.low && found.high == key.high && is_same(entry - 1)) return entry - 1;
-  }
-}
-
-template <typename KeyAt, typename Find>
-inline void Dictionary::encode_each(std::int64_t count, const KeyAt& key_at, const Find& find_at) {
-  std::int64_t first = 0;
-  for (; first < count && bits_ < least_prefetched_bits; ++first) find_at(first, key_at(first));
-  // A larger hash table may not fit in the CPU cache, so slots are prefetched for several values at once.
-  std::array<Key, keys_ahead> keys{};
-  std::array<std::size_t, keys_ahead> places{};
-  for (; first < count; first += keys_ahead) {
-    const std::int64_t size = std::min(keys_ahead, count - first);
-    for (std::int64_t i = 0; i < size; ++i) {
-      keys[i] = key_at(first + i);
-      places[i] = first_slot(keys[i]);
-      __builtin_prefetch(&slots_[places[i]]);
+// Most values are in their first slot. Looking there takes no branch, so the processor overlaps the cache
+// misses of many values. The others are then taken in order.
+template <typename KeyAt>
+void Dictionary::encode_by(const columns::LeafValues& values, std::uint32_t* indices, KeyAt key_at) {
+  std::array<std::int32_t, block_values> missed;
+  for (std::int64_t first = 0; first < values.count; first += block_values) {
+    const std::uint32_t* const slots = slots_.data();
+    const Key* const keys = keys_.data();
+    const int bits = bits_;
+    std::size_t misses = 0;
+    for (std::int64_t i = first, end = std::min(first + block_values, values.count); i < end; ++i) {
+      const Key key = key_at(i);
+      const std::uint32_t entry = slots[first_slot(key, bits)];
+      bool differs = ((keys[entry].low ^ key.low) | (keys[entry].high ^ key.high)) != 0;
+      if (key.high == hashed && !differs) differs = entries_.view()[entry - 1] != values[i];
+      indices[i] = entry - 1;
+      missed[misses] = static_cast<std::int32_t>(i - first);
+      misses += differs ? 1 : 0;
     }
-    for (std::int64_t i = 0; i < size; ++i) __builtin_prefetch(&keys_[std::max(slots_[places[i]], 1U) - 1]);
-    for (std::int64_t i = 0; i < size; ++i) find_at(first + i, keys[i]);
+    for (const std::int32_t i : std::span(missed).first(misses))
+      indices[first + i] = find_or_add(key_at(first + i), values[first + i]);
   }
 }
 
 template <typename Integer>
 void Dictionary::encode_numbers(const columns::LeafValues& values, std::uint32_t* indices) {
-  const auto at = [data = values.data](std::int64_t i) { return data + (i * sizeof(Integer)); };
-  encode_each(
-      values.count, [&](std::int64_t i) { return Key{load_little_endian<Integer>(at(i)), 0}; },
-      [&] [[gnu::always_inline]] (std::int64_t i, Key key) {
-        indices[i] = find(key, {at(i), sizeof(Integer)}, [](std::uint32_t) { return true; });
-      });
+  encode_by(values, indices, [data = values.data](std::int64_t i) {
+    return Key{load_little_endian<Integer>(data + (i * sizeof(Integer))), 0};
+  });
 }
 
 void Dictionary::encode_bytes(const columns::LeafValues& values, std::uint32_t* indices) {
   const std::string_view last = values[values.count - 1];
   const char* const limit = last.data() + last.size();
-  const auto key_at = [&] [[gnu::always_inline]] (std::int64_t i) {
+  encode_by(values, indices, [values, limit] [[gnu::always_inline]] (std::int64_t i) {
     const std::string_view value = values[i];
     if (value.size() > longest_inline) return Key{XXH3_64bits(value.data(), value.size()), hashed};
     // Loading past the value and masking spares a branch on its length.
@@ -116,18 +112,15 @@ void Dictionary::encode_bytes(const columns::LeafValues& values, std::uint32_t* 
     }
     return Key{static_cast<std::uint64_t>(bytes),
                static_cast<std::uint64_t>(bytes >> 64) | (value.size() << 56)};
-  };
-  encode_each(values.count, key_at, [&] [[gnu::always_inline]] (std::int64_t i, Key key) {
-    const std::string_view value = values[i];
-    indices[i] = find(key, value, [&](std::uint32_t entry) {
-      return key.high != hashed || entries_.view()[entry] == value;
-    });
   });
 }
 
 void Dictionary::encode(const columns::LeafValues& values, std::uint32_t* indices) {
   if (values.count == 0) return;
-  if (slots_.empty()) resize(8);
+  if (slots_.empty()) {
+    keys_.push_back({.high = no_value});
+    resize(8);
+  }
   columns::LeafValues distinct = values;
   if (is_one_value(values)) distinct.count = 1;
   if (values.width == 4) {

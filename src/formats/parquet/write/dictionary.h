@@ -26,23 +26,21 @@ class Dictionary {
   struct Key {
     std::uint64_t low = 0;
     std::uint64_t high = 0;
+    bool operator==(const Key&) const = default;
   };
 
-  /// Calls `find_at(i, key_at(i))` for each value in turn.
-  template <typename KeyAt, typename Find>
-  void encode_each(std::int64_t count, const KeyAt& key_at, const Find& find_at);
+  template <typename KeyAt>
+  void encode_by(const columns::LeafValues& values, std::uint32_t* indices, KeyAt key_at);
   template <typename Integer>
   void encode_numbers(const columns::LeafValues& values, std::uint32_t* indices);
   void encode_bytes(const columns::LeafValues& values, std::uint32_t* indices);
-  template <typename IsSame>
-  std::uint32_t find(Key key, std::string_view value, const IsSame& is_same);
-  std::uint32_t insert(Key key, std::string_view value, std::size_t slot);
+  std::uint32_t find_or_add(Key key, std::string_view value);
   void resize(int bits);
-  [[nodiscard]] std::size_t first_slot(Key key) const;
+  [[nodiscard]] static std::size_t first_slot(Key key, int bits);
 
   columns::PlainValues entries_;
-  std::vector<Key> keys_;
-  std::vector<std::uint32_t> slots_;  ///< Open addressing: an entry's number plus one, or 0.
+  std::vector<Key> keys_;             ///< First a key that equals no value's, and then those of the entries.
+  std::vector<std::uint32_t> slots_;  ///< Open addressing: an index into `keys_`, which is 0 if it is empty.
   int bits_ = 0;
 };
 

@@ -1,4 +1,4 @@
-// Parquet's encodings and page compression.
+// Parquet's encodings.
 #pragma once
 
 #include <cstdint>
@@ -6,7 +6,6 @@
 #include <string>
 
 #include "columns/leaves.h"
-#include "formats/parquet/write/settings.h"
 
 namespace calve::formats::parquet_write {
 
@@ -21,8 +20,5 @@ void append_run(std::string& out, std::uint32_t number, std::int64_t count, int 
 /// Appends the values in a delta encoding if `delta` is set and the type has one, and otherwise as PLAIN.
 Encoding append_values(std::string& out, columns::Physical physical, const columns::PlainValues& values,
                        bool delta);
-
-/// The result is valid until this thread's next call, and no longer than `bytes` is.
-[[nodiscard]] std::string_view compress_page(const Settings& settings, std::string_view bytes);
 
 }  // namespace calve::formats::parquet_write
