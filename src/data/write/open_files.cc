@@ -86,9 +86,9 @@ void OpenFiles::write(RollingFile& rolling, RowSlice piece) {
   enqueue(rolling, {Action::write, std::move(piece)});
 }
 
-void OpenFiles::flush(RollingFile& rolling) {
+void OpenFiles::flush(RollingFile& rolling, Action action) {
   rolling.flush_queued = true;
-  enqueue(rolling, {Action::flush});
+  enqueue(rolling, {action});
 }
 
 void OpenFiles::close(RollingFile& rolling) {
@@ -110,7 +110,7 @@ void OpenFiles::keep_within(std::int64_t queued_bytes, std::int64_t encoded_byte
     const std::int64_t held = rolling->encoded_bytes;
     if (held >= mebibyte && !rolling->flushed_as_idle && is_idle(*rolling)) {
       rolling->flushed_as_idle = true;
-      flush(*rolling);
+      flush(*rolling, Action::flush);
     } else {
       holders.emplace_back(held, rolling.get());
       total += held;
@@ -119,7 +119,7 @@ void OpenFiles::keep_within(std::int64_t queued_bytes, std::int64_t encoded_byte
   std::ranges::sort(holders);
   for (; total > encoded_bytes; holders.pop_back()) {
     total -= holders.back().first;
-    flush(*holders.back().second);
+    flush(*holders.back().second, Action::free_memory);
   }
 }
 
@@ -166,13 +166,15 @@ void OpenFiles::perform(RollingFile& rolling, const Job& job) {
   if (job.action == Action::write) {
     append(rolling, job.piece.batch);
   } else if (rolling.file && job.action == Action::flush) {
+    rolling.file->flush();
+  } else if (rolling.file && job.action == Action::free_memory) {
     rolling.file->free_memory();
   } else if (rolling.file) {
     end_file(rolling);
   }
   const std::int64_t held = rolling.file ? rolling.file->buffered_bytes() : 0;
   encoded_bytes_ += held - rolling.encoded_bytes.exchange(held);
-  if (job.action == Action::flush) rolling.flush_queued = false;
+  if (job.action != Action::write) rolling.flush_queued = false;
 }
 
 void OpenFiles::append(RollingFile& rolling, const Batch& rows) {

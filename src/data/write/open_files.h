@@ -63,7 +63,7 @@ class OpenFiles {
   [[nodiscard]] std::vector<ContentFile> finish();
 
  private:
-  enum class Action : std::uint8_t { write, flush, close };
+  enum class Action : std::uint8_t { write, flush, free_memory, close };
   struct Job;
   struct Closed {
     std::pair<std::int64_t, std::int64_t> order;
@@ -75,7 +75,7 @@ class OpenFiles {
   void perform(RollingFile& rolling, const Job& job);
   void append(RollingFile& rolling, const Batch& rows);
   void end_file(RollingFile& rolling);
-  void flush(RollingFile& rolling);
+  void flush(RollingFile& rolling, Action action);
 
   const FileSettings settings_;
   const std::shared_ptr<arrow::Schema> schema_;
