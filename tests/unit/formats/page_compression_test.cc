@@ -15,7 +15,8 @@ namespace {
 Stride forced_stride(std::size_t bytes) { return {.bytes = bytes, .searched_ratio = 2}; }
 
 /// Hexadecimal ids, each after its length.
-std::string page_of_ids(std::mt19937_64& random) {
+std::string page_of_ids(int seed) {
+  std::mt19937_64 random(seed);
   std::string page = "levels";
   for (int row = 0; row < 20'000; ++row) {
     append_little_endian(page, std::int32_t{32});
@@ -25,8 +26,8 @@ std::string page_of_ids(std::mt19937_64& random) {
 }
 
 TEST(PageCompression, AStrideGivesAnyBytesBack) {
-  std::mt19937_64 random(1);
   for (int round = 0; round < 150; ++round) {
+    std::mt19937_64 random(round);
     const std::size_t stride = 1 + (random() % (round % 2 == 0 ? 12 : 128));
     const std::size_t shared = random() % (stride + 1);
     const std::size_t phase = random() % stride;
@@ -44,18 +45,16 @@ TEST(PageCompression, AStrideGivesAnyBytesBack) {
 }
 
 TEST(PageCompression, RandomIdsTakeAStrideAndNoMoreSpace) {
-  std::mt19937_64 random(1);
-  const std::string first = page_of_ids(random);
+  const std::string first = page_of_ids(1);
   const Stride stride = choose_stride({}, first, 36, compress_page({}, first).size());
   ASSERT_EQ(stride.bytes, 36U);
-  const std::string next = page_of_ids(random);
+  const std::string next = page_of_ids(2);
   const std::size_t searched_bytes = compress_page({}, next).size();
   EXPECT_LT(compress_page({}, next, stride).size(), searched_bytes);
 }
 
 TEST(PageCompression, RepeatedValuesAreSearched) {
-  std::mt19937_64 random(1);
-  const std::string ids = page_of_ids(random);
+  const std::string ids = page_of_ids(1);
   std::string repeated;
   while (repeated.size() < ids.size()) repeated += ids.substr(6, 36 * 1000);
   const std::string searched(compress_page({}, repeated));
@@ -65,8 +64,7 @@ TEST(PageCompression, RepeatedValuesAreSearched) {
 }
 
 TEST(PageCompression, AnotherLevelOrCodecTakesNoStride) {
-  std::mt19937_64 random(1);
-  const std::string ids = page_of_ids(random);
+  const std::string ids = page_of_ids(1);
   EXPECT_EQ(choose_stride({.level = 3}, ids, 36, ids.size()).bytes, 0U);
   EXPECT_EQ(choose_stride({.codec = Codec::snappy}, ids, 36, ids.size()).bytes, 0U);
 }
