@@ -59,8 +59,7 @@ TEST(PageCompression, RepeatedValuesAreSearched) {
   while (repeated.size() < ids.size()) repeated += ids.substr(6, 36 * 1000);
   const std::string searched(compress_page({}, repeated));
   EXPECT_EQ(choose_stride({}, repeated, 36, searched.size()).bytes, 0U);
-  const Stride of_ids = choose_stride({}, ids, 36, compress_page({}, ids).size());
-  EXPECT_TRUE(compress_page({}, repeated, of_ids) == searched);
+  EXPECT_TRUE(compress_page({}, repeated, {.bytes = 36, .searched_ratio = 0.2}) == searched);
 }
 
 TEST(PageCompression, AnotherLevelOrCodecTakesNoStride) {
