@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.28)
-project(calve VERSION 0.1.0 LANGUAGES CXX)
+project(calve VERSION 0.2.0 LANGUAGES CXX)
 
 option(CALVE_BUILD_TESTS "Build the tests and the examples" ${PROJECT_IS_TOP_LEVEL})
 option(CALVE_WARNINGS_AS_ERRORS "Fail on a compiler warning" OFF)

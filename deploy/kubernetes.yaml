@@ -40,7 +40,7 @@ spec:
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: calve
-          image: calve:0.1.0
+          image: calve:0.2.0
           args:
             - --catalog=https://catalog.example.com
             - --warehouse=s3://lake/warehouse

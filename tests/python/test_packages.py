@@ -154,7 +154,7 @@ def test_the_tarball(unpacked, main_job, tmp_path):
 def test_find_package(unpacked, tmp_path):
     """With the machine's own compiler, if it has one."""
     compiler = shutil.which("g++", path=BARE["PATH"]) or shutil.which("g++")
-    write_consumer(tmp_path / "source", "find_package(calve 0.1 REQUIRED)")
+    write_consumer(tmp_path / "source", "find_package(calve 0.2 REQUIRED)")
     tools = [f"-DCMAKE_CXX_COMPILER={compiler}", "-GNinja", f"-DCMAKE_MAKE_PROGRAM={shutil.which('ninja')}"]
     run(shutil.which("cmake"), tmp_path / "source", f"-DCMAKE_PREFIX_PATH={unpacked}", *tools, cwd=tmp_path)
     run(shutil.which("ninja"), cwd=tmp_path)
