@@ -23,7 +23,7 @@ dependencies:
   - yaml-cpp=0.8
   - zlib=1.3
   - libdeflate=1.26
-  - zstd=1.5
+  - zstd=1.5.7
   - snappy=1.2
   - aws-sdk-cpp=1.11
   - azure-core-cpp=1.16.3
