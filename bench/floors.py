@@ -18,6 +18,7 @@ from streams import AD_PIPELINE, AD_TABLE, ad_stream, check_with_pyiceberg, inge
 
 MOST_OVER_FLOOR = {"Ad stream": 2.5, "Change stream": 4.0}
 LEAST_GAIN = 1.85
+ROUNDS = 3
 
 
 @contextlib.contextmanager
@@ -70,6 +71,16 @@ def pipeline_job(context: Context, pipeline: Path, table: str, data: Path) -> Ca
     return job
 
 
+def best_on_one_and_two_cores(job: Callable[[], float]) -> tuple[float, float]:
+    """The runs alternate, since the speed of a shared machine drifts."""
+    seconds: dict[int, list[float]] = {1: [], 2: []}
+    for _ in range(ROUNDS):
+        for cores, runs in seconds.items():
+            with on_cores(cores):
+                runs.append(job())
+    return min(seconds[1]), min(seconds[2])
+
+
 def run(context: Context) -> Report:
     if len(os.sched_getaffinity(0)) < 2:
         raise RuntimeError("this benchmark needs two cores")
@@ -96,10 +107,7 @@ def run(context: Context) -> Report:
     }
     rows, over_floor, gains = [], {}, {}
     for name, (job, floor) in jobs.items():
-        with on_cores(2):
-            two = job()
-        with on_cores(1):
-            one = job()
+        one, two = best_on_one_and_two_cores(job)
         over_floor[name], gains[name] = two / (floor / 2), one / two
         rows.append([name, floor, one, one / floor, two, over_floor[name], gains[name]])
 
@@ -117,7 +125,8 @@ def run(context: Context) -> Report:
     )
     report.note(
         "A floor decodes the input and encodes the final table once, with no merging, commits or waits; on"
-        " two cores it is half as long. Compaction has the load's, for nearly the same rows. One run of each."
+        " two cores it is half as long. Compaction has the load's, for nearly the same rows. A job's time is"
+        f" the best of {ROUNDS}."
     )
     report.table(
         [
