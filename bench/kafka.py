@@ -98,7 +98,7 @@ def measure_freshness(
     for snapshot in sorted(table.snapshots(), key=lambda snapshot: snapshot.sequence_number):
         if cursor := snapshot.summary["calve.cursor.ad-events"]:
             when = datetime.fromisoformat(readable[int(snapshot.summary["calve.epoch"])]).timestamp()
-            offsets = json.loads(cursor.removeprefix("kafka:1:"))["topics"]["live"]["offsets"]
+            offsets = json.loads(cursor.split(":", 2)[2])["topics"]["live"]["offsets"]
             for partition, (begin, end) in enumerate(zip(passed, offsets, strict=True)):
                 delays += [when - moment for moment in due[partition][begin:end]]
             passed = offsets
