@@ -83,13 +83,8 @@ def run(context: Context) -> Report:
         ["Format version", "New files", "Files with deletes", "Rows replaced", "Messages, MiB", "Commit, s"],
         costs,
     )
-    _, many_rows, many_files = costs[:3]
-    files_a_minute = 60 * many_files.deleted_from / many_files.seconds
-    rows_a_minute = 60 * many_rows.replaced / many_rows.seconds
     report.note(
         f"Estimate: 10 billion events a day are {EVENTS_PER_SECOND:,.0f} a second, which keep"
         f" {EVENTS_PER_SECOND / rate:.2f} cores busy in tasks, beside Spark's reading and shuffling."
-        f" In version 3 a commit would fill a whole minute at about {files_a_minute:,.0f}"
-        f" data files with deletes, or at about {rows_a_minute:,.0f} replaced rows."
     )
     return report
