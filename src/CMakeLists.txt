@@ -29,6 +29,10 @@ calve_module(formats USES columns codec storage LIBRARIES Parquet::parquet_share
 calve_module(data USES formats commit)
 calve_module(input USES formats)
 target_link_libraries(calve_input PRIVATE ${ICONV_LIBRARY} ${RE2_LIBRARY} protobuf::libprotobuf)
+# Protobuf's headers bring in Abseil's hash map, so the header that fixes its layout must come before them.
+if(CMAKE_CXX_FLAGS_RELEASE MATCHES "sanitize=address")
+  target_compile_options(calve_input PRIVATE --include=${CMAKE_CURRENT_SOURCE_DIR}/columns/hash_map.h)
+endif()
 calve_module(maintain USES data)
 calve_module(upsert USES maintain)
 calve_module(table USES upsert input)
