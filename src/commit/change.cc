@@ -80,8 +80,9 @@ bool is_replay(const plan::TableView& view, const Change& change) {
       conflict(stream(), stored.latest ? cat(" is at epoch ", latest) : " has no position", ", so epoch ",
                epoch, " cannot follow: another instance has moved it");
     }
-    if (stored.rolled_back && !change.accept_rollback) {
-      conflict("epoch ", latest, " of ", stream(), " has been rolled back");
+    if (stored.rollback() != change.known_rollback) {
+      conflict("epoch ", latest, " of ", stream(),
+               stored.rolled_back ? " has been rolled back" : " has been restored since its rollback");
     }
     return false;
   }
@@ -114,7 +115,7 @@ void assert_consistent(const Change& change, const Snapshot* parent) {
     CALVE_ASSERT(removed.empty() || !removed.contains(identity(file)), printable(file.path),
                  " is added and removed");
   }
-  if (change.position && !change.accept_rollback && parent != nullptr &&
+  if (change.position && !change.known_rollback && parent != nullptr &&
       find_property(parent->summary, stream_id_key) == change.position->stream_id) {
     CALVE_ASSERT(change.position->epoch > int_property(parent->summary, epoch_key, 0));
   }

@@ -47,9 +47,9 @@ struct Change {
   /// The commit is skipped if the branch has this epoch or a later one, unless it is `exclusive`.
   std::optional<StreamPosition> position;
   /// Fences a stream that has one owner: it is a conflict unless the stored epoch is `position->epoch - 1`
-  /// (none, for epoch 0) and has not been rolled back, or `accept_rollback` is set.
+  /// (none, for epoch 0) and the branch has been rolled back by just as much as `known_rollback` says.
   bool exclusive = false;
-  bool accept_rollback = false;
+  std::optional<Rollback> known_rollback;
 
   /// Leaves `added` in place after a certain failure or a skip, for a caller that will use them again.
   bool keep_files = false;

@@ -22,6 +22,14 @@ struct StreamPosition {
   std::string state;
 };
 
+/// How far a branch has been taken back, in the terms of `StoredPosition`.
+struct Rollback {
+  std::optional<std::int64_t> epoch_on_branch;
+  std::optional<std::int64_t> epoch_at_most;
+
+  bool operator==(const Rollback&) const = default;
+};
+
 struct StoredPosition {
   /// The last position that was ever committed to the branch; empty if there was none.
   std::optional<StreamPosition> latest;
@@ -31,6 +39,10 @@ struct StoredPosition {
   std::optional<std::int64_t> epoch_on_branch;
   /// An upper bound on that epoch, where the snapshots that would show it have expired.
   std::optional<std::int64_t> epoch_at_most;
+
+  [[nodiscard]] std::optional<Rollback> rollback() const {
+    return rolled_back ? std::optional(Rollback{epoch_on_branch, epoch_at_most}) : std::nullopt;
+  }
 };
 
 /// Reads files only if the branch's unexpired history has none of the stream's commits.

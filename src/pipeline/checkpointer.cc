@@ -96,7 +96,7 @@ bool Checkpointer::read_source(const source::Start& start) {
       .limits = runtime_.config.checkpoint,
       .budget_bytes = sink_.budget_bytes(),
       .once = runtime_.options.once,
-      .commit_at_start = sink_.is_after_rollback(),
+      .commit_at_start = sink_.rollback().has_value(),
       .should_stop = [&] { return must_reload || runtime_.resources.should_stop(); }};
   std::unique_ptr<source::Source> source;
   if (runtime_.options.scheduler != nullptr) {
@@ -165,7 +165,7 @@ bool Checkpointer::can_resume_after(const Error& error) {
   if (now.latest && now.latest->epoch >= sink_.next_epoch()) throw Superseded(sink_.config());
   if (dynamic_cast<const SchemaRace*>(&error) != nullptr && ++schema_races_ < SchemaRace::most_in_a_row)
     return true;
-  return error.code() == ErrorCode::conflict && !sink_.is_after_rollback() && now.rolled_back;
+  return error.code() == ErrorCode::conflict && now.rollback() != sink_.rollback();
 }
 
 }  // namespace calve::pipeline

@@ -85,7 +85,7 @@ commit::StoredPosition TableSink::stored_position() const {
 void TableSink::open(const commit::StoredPosition& stored, std::shared_ptr<upsert::SharedBudget> budget) {
   table_.expect_no_rivals();
   next_epoch_ = stored.latest ? stored.latest->epoch + 1 : 0;
-  is_after_rollback_ = stored.rolled_back;
+  rollback_ = stored.rollback();
   budget_ = std::move(budget);
   start_upserter();
 }
@@ -127,6 +127,11 @@ void TableSink::stage(TableChanges changes, std::shared_ptr<SchemaTracker> schem
   std::vector<std::shared_ptr<const Schema>> used;
   for (const upsert::Events& events : changes.events) used.push_back(events.schema);
   staged_evolution_ = used.empty() ? nullptr : schemas_->newest_uncommitted(used);
+  // The reader may have seen a column that another writer has just added, and its values must not be dropped.
+  const auto differs = [known = table_.view().metadata](const std::shared_ptr<const Schema>& schema) {
+    return schema->fields != known->schema().fields;
+  };
+  if (!staged_evolution_ && std::ranges::any_of(used, differs)) table_.refresh();
   upsert::Checkpoint checkpoint;
   checkpoint.events = std::move(changes.events);
   checkpoint.truncates = changes.truncates && follows_truncation(config_, table_);
@@ -134,7 +139,7 @@ void TableSink::stage(TableChanges changes, std::shared_ptr<SchemaTracker> schem
   follow_reload(changes, checkpoint);
   checkpoint.change.position = {.stream_id = config_.pipeline, .epoch = next_epoch_, .state = position.state};
   checkpoint.change.exclusive = true;
-  checkpoint.change.accept_rollback = is_after_rollback_;
+  checkpoint.change.known_rollback = rollback_;
   checkpoint.change.snapshot_properties[cursor_key(config_)] = position.cursor;
   try {
     take_on_awaited_columns(used);
@@ -171,7 +176,7 @@ void TableSink::follow_reload(const TableChanges& changes, upsert::Checkpoint& c
 void TableSink::note_commit() {
   ++next_epoch_;
   restart_.reset();
-  is_after_rollback_ = false;
+  rollback_.reset();
   if (staged_evolution_) schemas_->evolved(table_, std::exchange(staged_evolution_, nullptr));
 }
 

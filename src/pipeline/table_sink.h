@@ -55,8 +55,8 @@ class TableSink {
   /// Does the maintenance that is due, unless a stop cuts it short.
   WriteResult finish();
 
-  /// Whether the branch was rolled back, and no checkpoint has been committed since.
-  [[nodiscard]] bool is_after_rollback() const { return is_after_rollback_; }
+  /// The rollback that `open` was told of, until a checkpoint has been committed.
+  [[nodiscard]] const std::optional<commit::Rollback>& rollback() const { return rollback_; }
   [[nodiscard]] std::int64_t next_epoch() const { return next_epoch_; }
   /// How much memory the changes of one checkpoint may take.
   [[nodiscard]] std::int64_t budget_bytes() const { return upserter_->checkpoint_budget_bytes(); }
@@ -88,7 +88,7 @@ class TableSink {
   Resources resources_;
 
   std::int64_t next_epoch_ = 0;
-  bool is_after_rollback_ = false;
+  std::optional<commit::Rollback> rollback_;
   std::optional<Restart> restart_;
   std::atomic<bool> is_finishing_ = false;
 

@@ -23,7 +23,7 @@ namespace calve::upsert {
 struct Checkpoint {
   std::vector<Events> events;
   std::shared_ptr<RemoteEvents> remote;  ///< In place of `events`.
-  /// Its position, `exclusive`, `accept_rollback` and snapshot properties; the rest is filled in.
+  /// Its position, `exclusive`, `known_rollback` and snapshot properties; the rest is filled in.
   commit::Change change;
   bool truncates = false;  ///< After the events, the table is emptied.
   /// The source's time of that truncation, which ends a history table's versions. Without it, the clock's.

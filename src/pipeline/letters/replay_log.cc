@@ -80,7 +80,7 @@ commit::Change ReplayLog::with(Round round) const {
   change.position = {replay_stream_id(config_), round.epoch,
                      source::write_state(replay_kind, json.end_array().end_object().finish())};
   change.exclusive = true;
-  change.accept_rollback = stored_.rolled_back;
+  change.known_rollback = stored_.rollback();
   change.snapshot_properties.emplace(maintain::pipeline_key, config_.pipeline);
   return change;
 }

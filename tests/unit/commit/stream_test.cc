@@ -9,11 +9,12 @@ using test::fails_with;
 using test::Names;
 using test::SampleTable;
 
-std::int64_t checkpoint(SampleTable& t, OpenTable& table, std::int64_t epoch, bool accept_rollback = false) {
+std::int64_t checkpoint(SampleTable& t, OpenTable& table, std::int64_t epoch,
+                        std::optional<Rollback> known = {}) {
   Change change = t.change(table, Intent::append, {});
   change.position = StreamPosition{"s", epoch, cat("offset;", epoch)};
   change.exclusive = true;
-  change.accept_rollback = accept_rollback;
+  change.known_rollback = known;
   return *commit_change(table, change).snapshot_id;
 }
 
@@ -116,8 +117,21 @@ TEST(Stream, NoticesAnotherEnginesRollback) {
   EXPECT_EQ(position(t).latest->epoch, 1);
   EXPECT_EQ(position(t).epoch_on_branch, 0);
   EXPECT_TRUE(fails_with(ErrorCode::conflict, "rolled back", [&] { checkpoint(t, t.mine(), 2); }));
-  checkpoint(t, t.mine(), 2, true);
+  checkpoint(t, t.mine(), 2, position(t).rollback());
   EXPECT_FALSE(position(t).rolled_back);
+}
+
+TEST(Stream, IsFencedByAnyOtherRollbackThanTheOneThatItKnows) {
+  SampleTable t;
+  const std::int64_t first = checkpoint(t, t.mine(), 0);
+  const std::int64_t second = checkpoint(t, t.mine(), 1);
+  const std::int64_t third = checkpoint(t, t.mine(), 2);
+  foreign_rollback(t, second);
+  const std::optional<Rollback> known = position(t).rollback();
+  foreign_rollback(t, first);
+  EXPECT_TRUE(fails_with(ErrorCode::conflict, "rolled back", [&] { checkpoint(t, t.mine(), 3, known); }));
+  foreign_rollback(t, third);
+  EXPECT_TRUE(fails_with(ErrorCode::conflict, "restored", [&] { checkpoint(t, t.mine(), 3, known); }));
 }
 
 TEST(Stream, DoesNotGuessAfterARollbackIntoExpiredHistory) {
