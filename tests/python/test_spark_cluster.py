@@ -12,7 +12,7 @@ import subprocess
 import sys
 import threading
 import time
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from pathlib import Path
 
 import duckdb
@@ -205,9 +205,27 @@ def test_a_session_that_audits_its_writes_does_not_write_to_main(spark, catalog,
 @on_cluster
 def test_a_failed_job_removes_its_files(spark, catalog, folder):
     table = catalog.create_table("db.t", "id bigint not null, part int", partition_by="part")
-    # With more tasks than cores, the first ones are done when the last fails.
-    frame = spark.range(6, numPartitions=6).selectExpr("nullif(id, 5) id", "int(id) part")
-    fails_with("'id'", to_calve(frame.write, folder).mode("append").save)
+    tracker = spark.sparkContext.statusTracker()
+    gate = folder / "others-are-done"
+
+    def hold_back_the_bad_row(batches):
+        for batch in batches:
+            while batch["id"].null_count and not gate.exists():
+                time.sleep(0.05)
+            yield batch
+
+    def finished_tasks():
+        stages = map(tracker.getStageInfo, tracker.getActiveStageIds())
+        return sum(stage.numCompletedTasks for stage in stages if stage)
+
+    # A task that is still running when the job fails leaves its file to `orphans`.
+    frame = spark.range(3, numPartitions=3).selectExpr("nullif(id, 2) id", "int(id) part")
+    frame = frame.mapInArrow(hold_back_the_bad_row, frame.schema)
+    with ThreadPoolExecutor(1) as thread:
+        write = thread.submit(to_calve(frame.write, folder).mode("append").save)
+        wait_until(lambda: write.done() or finished_tasks() == 2)
+        gate.touch()
+        fails_with("'id'", write.result)
     expect((table.describe().snapshot_id, orphans(table)), (None, []))
     assert (folder / "warehouse/db/t/data/part=0").exists()
 
