@@ -89,7 +89,7 @@ class Routing {
   [[nodiscard]] virtual bool has_keys() const = 0;
 };
 
-/// Works on the positions of a source that supports routes. Its functions are pure, apart from `streams`.
+/// Works on the positions of a source that supports routes. Its functions are pure, apart from the last two.
 struct PositionAlgebra {
   /// Converts the position of a pipeline that had no routes, which was committed at this time.
   std::function<std::string(const std::string& state, std::int64_t committed_ms)> adopt;
@@ -103,6 +103,9 @@ struct PositionAlgebra {
   std::function<std::string(const std::string& state, const std::string& cursor, bool had_routes)> rewind;
   /// The streams before `state` that the source does not `remember`.
   std::function<std::vector<StreamName>(storage::Storage&, const std::string& state)> streams;
+  /// Optional. If the source has been told to put away more than `state` covers, the position after that, up
+  /// to which tables can catch up. A null `state` is the beginning.
+  std::function<std::optional<std::string>(storage::Storage&, const std::string* state)> pass_released;
 };
 
 }  // namespace calve::source

@@ -90,11 +90,13 @@ std::string sample_file_tasks() {
 
 std::vector<Target> state_targets() {
   const source::files::FilePosition position{
-      {1, 2}, {{"a.csv", 0, 9, 1000, 7, true}, {"b/c.csv", 1, 9, 2000, 8}}, {{1, 5}}};
+      {1, 2}, {{"a.csv", 0, 9, 1000, 7, true}, {"b/c.csv", 1, 9, 2000, 8}}, {{1, 5}}, 9};
   return {
       {"stream-position", parse_stream_position, {"1;3;7;1;1000;held;state", "1;3;8;2;1000;?2;"}},
       {"file-position", parse_file_position, {encode(position)}},
-      {"file-cursor", ignoring_result(source::files::decode_file_cursor), {encode(position.cursor)}},
+      {"file-cursor",
+       ignoring_result(source::files::decode_file_cursor),
+       {encode(position.cursor), encode(position.cursor, position.order)}},
       {"kafka-position",
        [](std::string_view text) { std::ignore = source::kafka::decode_kafka_position(text); },
        {R"(kafka:1:{"topics":{"t":{"id":"x","offsets":[1,1]}}})",

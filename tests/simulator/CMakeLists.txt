@@ -16,6 +16,14 @@ target_link_options(simulate PRIVATE
 add_test(NAME simulator/run COMMAND simulate run 0 1000)
 add_test(NAME simulator/sweep COMMAND simulate sweep 1 3)
 add_test(NAME simulator/repeat COMMAND simulate repeat 1000 100)
+# Histories that meet races which are too rare for a short run.
+set(rare second-rollback:136491 second-rollback-of-a-database:198771 outage-at-start:137591 slower-roster:267511
+         slower-note:205543 archive-ahead:216343)
+foreach(history IN LISTS rare)
+  string(REPLACE ":" ";" history ${history})
+  list(POP_FRONT history name seed)
+  add_test(NAME simulator/${name} COMMAND simulate run ${seed} 1)
+endforeach()
 foreach(check A D R F E E+ V M)
   add_test(NAME simulator/without/${check} COMMAND simulate without ${check} 0 20000)
 endforeach()

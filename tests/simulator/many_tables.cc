@@ -78,7 +78,7 @@ class ManyTables {
   /// The ways in which a table may be unable to go on by itself; docs/reference/routes.md says what to do.
   [[nodiscard]] bool needs_a_person(const Error& error) const {
     const std::string_view text = error.what();
-    const bool has_two_orders = text.contains("cannot join them") || text.contains("two files of one number");
+    const bool has_two_orders = text.contains("cannot join them") || text.contains("one instance at a time");
     return text.contains("cannot replay") || (had_rival_ && has_two_orders);
   }
 

@@ -31,24 +31,28 @@ class MemoryOutput final : public storage::OutputFile {
  public:
   MemoryOutput(World& world, ProcessPtr process, std::string_view path)
       : world_(world), process_(std::move(process)), path_(path) {
-    world_.put(path_, "", false);
+    if (!is_object()) world_.put(path_, "", false);
     process_->deed.files.insert(path_);
   }
   ~MemoryOutput() override {
-    if (!is_closed_ && !process_->is_dead) world_.remove(path_, *process_);
+    if (!is_closed_ && !process_->is_dead && !is_object()) world_.remove(path_, *process_);
   }
 
   void append(std::string_view bytes) override { bytes_ += bytes; }
 
   void close() override {
-    if (!process_->is_dead) world_.put(path_, bytes_, false);
+    if (!process_->is_dead && !is_object()) world_.put(path_, bytes_, false);
     world_.step(*process_, "close", path_);
+    if (is_object()) world_.put(path_, bytes_);
     const auto file = world_.files.find(path_);
     if (file != world_.files.end()) file->second.is_durable = true;
     is_closed_ = true;
   }
 
  private:
+  /// A copy of a source's file appears whole: in a store by itself, and on a local disk by a rename.
+  [[nodiscard]] bool is_object() const { return path_.starts_with("mem://disk/feed"); }
+
   World& world_;
   ProcessPtr process_;
   std::string path_;

@@ -31,6 +31,7 @@ class Coordinator {
     create_fixed_tables();
     committer_.start();
     take_reload_requests();
+    pass_released();
     try {
       for (start_readers(); head_ || follower_; start_readers()) {
         const std::int64_t wait_ms = head_ && follower_ ? turn_ms : idle_tick_ms;
@@ -113,6 +114,16 @@ class Coordinator {
       if (state != head_state_ && covers(state, head_state_) && covers(head_state_, state))
         tables_.replace_state(state, head_state_);
     }
+  }
+
+  /// The tables that were furthest may have been dropped, or their roster replaced by a slower instance. The
+  /// head must not start before what the source has put away for them.
+  void pass_released() {
+    const auto& pass = runtime_.config.source->positions->pass_released;
+    if (!pass || !tables_.has_run_before()) return;
+    line_up();
+    if (std::optional<std::string> state = pass(*runtime_.source.storage, head_state_.get()))
+      head_state_ = std::make_shared<const std::string>(*std::move(state));
   }
 
   /// Returns false if no table is behind. Otherwise it has started the follower, or has stopped its tables.

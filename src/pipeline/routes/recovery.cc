@@ -6,6 +6,8 @@
 #include <utility>
 #include <vector>
 
+#include "base/outage.h"
+#include "base/system.h"
 #include "base/text.h"
 
 namespace calve::pipeline {
@@ -117,12 +119,16 @@ void Recovery::examine(const std::map<std::string, std::size_t>& tables, bool ma
   const auto list = std::ranges::to<std::vector<std::pair<std::string, std::size_t>>>(tables);
   std::vector<StoredTable> found(list.size());
   ThreadPool threads(runtime_.resources.pool->threads());
+  const std::int64_t start_ms = steady_ms();
   threads.parallel_for(list.size(), [&](std::size_t i) {
     try {
       found[i] = load_stored_table(runtime_, route_config(runtime_.config, list[i].second, list[i].first));
       found[i].view.reset();
-    } catch (const Error&) {
-      return;  // It may be somebody else's. If it is not, it stops when it is needed.
+    } catch (const Error& error) {
+      // It may be somebody else's. If it is not, it stops when it is needed.
+      if (runtime_.config.source->is_server || !has_outage_since(start_ms)) return;
+      fail("cannot load ", quote(list[i].first),
+           ", which may hold the order in which the pipeline has read its files: ", error.what());
     }
   });
   std::map<std::int64_t, const RoutedState*> states;
@@ -179,6 +185,12 @@ TableProgress Recovery::progress_of(const std::string& table, const RoutedState&
   const std::set<source::StreamName> streams = streams_of(roster);
   return after_route_change(entry->progress, streams_for(streams_by_table(roster.routes, streams), own.table),
                             streams_for(streams_by_table(runtime_.config.routes, streams), table));
+}
+
+std::set<source::StreamName> Recovery::other_streams_of(const RoutedState& own) const {
+  if (own.commit_id == 0 || std::ranges::contains(newest_.entries, own.commit_id, &Roster::Entry::commit_id))
+    return {};
+  return decode_roster(own.roster).streams;
 }
 
 }  // namespace calve::pipeline

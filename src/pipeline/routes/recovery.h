@@ -30,13 +30,16 @@ class Recovery {
   /// is that of `Roster::Entry`.
   [[nodiscard]] TableProgress progress_of(const std::string& table, const RoutedState& own) const;
 
+  /// If the newest roster does not know the table's last commit, the streams that its own roster lists.
+  [[nodiscard]] std::set<source::StreamName> other_streams_of(const RoutedState& own) const;
+
  private:
   /// For each table, the names of the streams that it takes.
   using StreamsByTable = std::map<std::string, std::set<std::string>>;
 
   void find_newest_roster();
-  /// Takes in what these tables store, and skips those that cannot be read. If they `may_be_others`, it also
-  /// skips those that have had another source.
+  /// Takes in what these tables store, and skips those that cannot be read, unless the source is files and
+  /// the cause an outage. If they `may_be_others`, it also skips those that have had another source.
   void examine(const std::map<std::string, std::size_t>& tables, bool may_be_others);
   [[nodiscard]] std::set<source::StreamName> streams_of(const Roster& roster) const;
 

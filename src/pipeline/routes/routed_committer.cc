@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "base/system.h"
+#include "pipeline/table_position.h"
 #include "source/stored_state.h"
 
 namespace calve::pipeline {
@@ -168,7 +169,7 @@ TableSink& RoutedCommitter::sink_for(const Part& part) {
   TableSink& sink =
       sinks_.try_emplace(table.index, runtime_, std::move(config), std::move(loaded)).first->second;
   const commit::StoredPosition now = sink.stored_position();
-  if (next_epoch_of(now) != next_epoch_of(table.position) || now.rolled_back != table.position.rolled_back)
+  if (next_epoch_of(now) != next_epoch_of(table.position) || now.rollback() != table.position.rollback())
     conflict("another writer has changed the position of the pipeline in ", quote(table.name));
   sink.open(now, budget_);
   source::Start start;
@@ -233,9 +234,12 @@ void RoutedCommitter::store_progress() {
                  {.table = table->name,
                   .commit_id = tables_.new_commit_id(),
                   .source_hash = source_hash_of(runtime_.config),
-                  .roster = tables_.roster({}, {})});
+                  .roster = tables_.roster({}, {})},
+                 table->has_been_loaded ? next_epoch_of(table->position) : INT64_MAX);
       is_stored_ = true;
       return;
+    } catch (const Superseded&) {
+      throw;
     } catch (const Error& error) {
       runtime_.resources.warn(
           cat("cannot note the pipeline's position in ", quote(table->name), ": ", error.what()));

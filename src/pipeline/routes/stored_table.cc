@@ -71,8 +71,14 @@ StoredTable load_stored_table(const Runtime& runtime, const TableConfig& config)
   return stored;
 }
 
-void store_note(const Runtime& runtime, const TableConfig& config, const RoutedState& note) {
-  set_property(runtime.catalog, config, note_key(config), encode(note));
+void store_note(const Runtime& runtime, const TableConfig& config, const RoutedState& note,
+                std::int64_t next_epoch) {
+  const auto updates = [&](commit::Attempt& attempt) -> std::vector<Update> {
+    const commit::StoredPosition now = commit::find_position(attempt.table, config.branch, config.pipeline);
+    if (now.latest && now.latest->epoch >= next_epoch) throw Superseded(config);
+    return {update::SetProperties{{{note_key(config), encode(note)}}}};
+  };
+  commit::OpenTable::load(runtime.catalog, config.name).commit({.updates = updates});
 }
 
 void store_stop_reason(const Runtime& runtime, const TableConfig& config, const std::string& reason) {

@@ -28,8 +28,10 @@ struct StoredTable {
 [[nodiscard]] std::int64_t source_hash_of(const PipelineConfig& config);
 [[nodiscard]] StoredTable load_stored_table(const Runtime& runtime, const TableConfig& config);
 
-/// Stores a roster when no table has changes to commit it with. It makes no snapshot.
-void store_note(const Runtime& runtime, const TableConfig& config, const RoutedState& note);
+/// Stores a roster when no table has changes to commit it with. It makes no snapshot. Throws `Superseded` if
+/// the table has got `next_epoch` from another instance.
+void store_note(const Runtime& runtime, const TableConfig& config, const RoutedState& note,
+                std::int64_t next_epoch);
 /// Stores why the table has stopped. Empty text removes that.
 void store_stop_reason(const Runtime& runtime, const TableConfig& config, const std::string& reason);
 

@@ -169,6 +169,8 @@ void TableSet::load(RoutedTable& table) {
     if (commit_id != 0 && table.has_been_loaded) throw Superseded(config);
     TableProgress progress =
         commit_id == 0 ? TableProgress{} : recovery_.progress_of(table.name, stored.state);
+    // The next roster must name every stream that the table has passed.
+    for (const source::StreamName& stream : recovery_.other_streams_of(stored.state)) remember(stream);
     const std::scoped_lock lock(mutex_);
     last_commit_id_ = std::max(last_commit_id_, commit_id);
     table.progress = std::move(progress);

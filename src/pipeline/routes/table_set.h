@@ -107,6 +107,7 @@ class TableSet {
   /// it.
   [[nodiscard]] std::string roster(const std::vector<Roster::Entry>& committing, const Step& step) const;
   [[nodiscard]] bool have_routes_changed() const { return recovery_.have_routes_changed(); }
+  [[nodiscard]] bool has_run_before() const { return recovery_.last_commit_id() != 0; }
   /// Warns of the exact names under `from` that no stream has had.
   void warn_of_unseen_names() const;
 

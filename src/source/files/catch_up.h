@@ -1,4 +1,4 @@
-// Reading files again for tables that are behind others, and comparing the positions of such tables.
+// Reading files again for tables that are behind others.
 #pragma once
 
 #include <memory>
@@ -18,7 +18,5 @@ namespace calve::source::files {
 /// The same files as ranges.
 [[nodiscard]] std::unique_ptr<Cutter> cut_to_catch_up(const FileOptions& options, const Context& context,
                                                       const Start& start);
-
-[[nodiscard]] PositionAlgebra file_positions(const FileOptions& options);
 
 }  // namespace calve::source::files

@@ -6,6 +6,7 @@
 #include "source/files/listing.h"
 #include "source/files/range.h"
 #include "source/files/rereader.h"
+#include "source/files/routed_positions.h"
 #include "source/files/source.h"
 #include "source/settings.h"
 #include "storage/remote.h"

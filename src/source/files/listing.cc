@@ -9,6 +9,7 @@
 #include <csignal>
 #include <filesystem>
 
+#include "base/system.h"
 #include "base/text.h"
 #include "input/find_files.h"
 #include "storage/location.h"
@@ -152,7 +153,8 @@ std::map<std::int64_t, SourceFile> list_archive(storage::Storage& storage, std::
     file.original = std::string(file.name).erase(file_name_start(file.name), number_digits + 1);
     if (const auto [other, added] = files.emplace(*number, file); !added) {
       bad_input("the archive ", quote(archive), " has two files of one number, ", quote(other->second.name),
-                " and ", quote(file.name), "; each pipeline needs an archive of its own");
+                " and ", quote(file.name),
+                "; each pipeline needs an archive of its own, and one instance at a time");
     }
   }
   return files;
@@ -171,20 +173,29 @@ ReadFile describe_file(storage::Storage& storage, const SourceFile& file, std::i
           .fingerprint = fingerprint_of(storage, file.info)};
 }
 
-// Another instance may be making the same copy, and about to remove `from`. So that is held open before its
-// copy is removed, and a whole remote copy, which is durable, stays.
+bool is_move_unfinished(storage::Storage& storage, const ReadFile& read, const storage::FileInfo& in_source,
+                        const std::string& archived) {
+  if (read.size_bytes < 0) return is_start_of(*storage.open(archived), *storage.open(in_source.path));
+  return in_source.size_bytes == read.size_bytes && in_source.modified_ms == read.modified_ms;
+}
+
+// Another instance may be making the same copy, and about to remove `from`. So a whole copy is never removed,
+// and a local one appears whole or not at all, as an object in a store does.
 void copy_file(storage::Storage& storage, const std::string& from, const std::string& to) {
   if (storage.stat(to) && !storage.stat(from)) return;
   const std::shared_ptr<storage::InputFile> input = storage.open(from);
+  const bool is_local = storage::local_path(to).has_value();
   if (storage.stat(to)) {
     const std::shared_ptr<storage::InputFile> earlier = storage.open(to);
-    if (!is_start_of(*earlier, *input)) {
+    if (!is_start_of(*earlier, *input))
       fail("cannot move ", quote(from), " to ", quote(to), ": another file is there; move that one away");
-    }
-    if (earlier->is_remote() && earlier->size() == input->size()) return;
-    storage.remove(std::span(&to, 1));
+    if (!is_local && earlier->size() == input->size()) return;
+    if (!is_local) storage.remove(std::span(&to, 1));  // HDFS shows a file while it is written.
   }
-  copy_bytes(storage, *input, to);
+  if (!is_local) return copy_bytes(storage, *input, to);
+  const std::string hidden = cat(to.substr(0, file_name_start(to)), '.', random_bits(), ".tmp");
+  copy_bytes(storage, *input, hidden);
+  rename_locally(hidden, to);
 }
 
 void move_file(storage::Storage& storage, const std::string& from, const std::string& to) {

@@ -49,6 +49,11 @@ struct SourceFile {
 /// What the position keeps of a file that is read as this number.
 [[nodiscard]] ReadFile describe_file(storage::Storage& storage, const SourceFile& file, std::int64_t number);
 
+/// For a file that is in the archive, while the source has one of its name: whether that is the same file,
+/// whose move was cut short, and not a new one.
+[[nodiscard]] bool is_move_unfinished(storage::Storage& storage, const ReadFile& read,
+                                      const storage::FileInfo& in_source, const std::string& archived);
+
 /// The move is durable when this returns, and idempotent. It never replaces a different file.
 void move_file(storage::Storage& storage, const std::string& from, const std::string& to);
 /// Copies with the guarantees of `move_file`.

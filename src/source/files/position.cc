@@ -16,6 +16,7 @@ namespace calve::source::files {
 namespace {
 
 constexpr std::string_view state_prefix = "files:1:";
+constexpr std::string_view ordered_prefix = "files:2:";
 constexpr std::size_t max_state_bytes = std::size_t{1} << 30;
 constexpr std::int64_t sample_bytes = 16 * 1024;
 constexpr std::int64_t samples = 16;
@@ -28,7 +29,9 @@ constexpr std::int64_t fingerprint_block_bytes = samples * sample_bytes;
 }
 
 std::string_view without_prefix(std::string_view text) {
-  if (text.starts_with(state_prefix)) return text.substr(state_prefix.size());
+  for (const std::string_view prefix : {state_prefix, ordered_prefix}) {
+    if (text.starts_with(prefix)) return text.substr(prefix.size());
+  }
   if (text.starts_with("files:"))
     fail("the pipeline's position was written by a newer Calve; upgrade this one");
   bad_input(
@@ -113,10 +116,11 @@ std::string pack(const FilePosition& position) {
   }
   for (const ReadFile& file : position.files) put(out, file.gone ? 1 : 0);
   for (const ReadFile& file : position.files) append_little_endian(out, file.fingerprint);
+  if (position.order) append_little_endian(out, *position.order);
   return out;
 }
 
-FilePosition unpack(std::string_view bytes) {
+FilePosition unpack(std::string_view bytes, bool has_order) {
   Unpacker in(bytes);
   FilePosition position;
   position.cursor = {.files = in.number_up_to(INT64_MAX), .events = in.number_up_to(INT64_MAX)};
@@ -137,6 +141,7 @@ FilePosition unpack(std::string_view bytes) {
   for (ReadFile& file : position.files) file.gone = in.number() != 0;
   for (ReadFile& file : position.files)
     file.fingerprint = load_little_endian<std::uint32_t>(in.bytes(4).data());
+  if (has_order) position.order = load_little_endian<std::uint32_t>(in.bytes(4).data());
   if (!in.done()) refuse_damaged();
   return position;
 }
@@ -155,10 +160,15 @@ std::uint32_t sampled_fingerprint(const storage::InputFile& input) {
 
 }  // namespace
 
+const ReadFile* FilePosition::find(std::int64_t number) const {
+  const auto found = std::ranges::lower_bound(files, number, {}, &ReadFile::number);
+  return found != files.end() && found->number == number ? &*found : nullptr;
+}
+
 std::string encode(const FilePosition& position) {
   std::string bytes = compress(Compression::zstd, pack(position), 1);
   append_little_endian(bytes, crc32_of(bytes));
-  return cat(state_prefix, to_base64(bytes));
+  return cat(position.order ? ordered_prefix : state_prefix, to_base64(bytes));
 }
 
 FilePosition decode_file_position(std::string_view state) {
@@ -166,18 +176,33 @@ FilePosition decode_file_position(std::string_view state) {
   if (!bytes || bytes->size() < 4) refuse_damaged();
   const std::string_view body(bytes->data(), bytes->size() - 4);
   if (crc32_of(body) != load_little_endian<std::uint32_t>(bytes->data() + body.size())) refuse_damaged();
-  return unpack(decompress(Compression::zstd, body, max_state_bytes));
+  return unpack(decompress(Compression::zstd, body, max_state_bytes), state.starts_with(ordered_prefix));
 }
 
 std::string encode(const FileCursor& cursor) { return cat(state_prefix, cursor.files, ':', cursor.events); }
 
 FileCursor decode_file_cursor(std::string_view text) {
   const std::vector<std::string> parts = split(without_prefix(text), ':');
-  if (parts.size() != 2) refuse_damaged();
+  if (parts.size() != (text.starts_with(ordered_prefix) ? 3U : 2U)) refuse_damaged();
   const FileCursor cursor{.files = parse_int(parts[0]).value_or(-1),
                           .events = parse_int(parts[1]).value_or(-1)};
   if (cursor.files < 0 || cursor.events < 0) refuse_damaged();
   return cursor;
+}
+
+std::string encode(const FileCursor& cursor, std::optional<std::uint32_t> order) {
+  return order ? cat(ordered_prefix, cursor.files, ':', cursor.events, ':', *order) : encode(cursor);
+}
+
+std::optional<std::uint32_t> decode_file_order(std::string_view cursor) {
+  if (!cursor.starts_with(ordered_prefix)) return std::nullopt;
+  const std::int64_t order = parse_int(cursor.substr(cursor.rfind(':') + 1)).value_or(-1);
+  if (!std::in_range<std::uint32_t>(order)) refuse_damaged();
+  return static_cast<std::uint32_t>(order);
+}
+
+std::uint32_t order_hash(std::int64_t number, std::string_view name) {
+  return static_cast<std::uint32_t>(murmur3(cat(number, '/', name)));
 }
 
 std::uint32_t fingerprint_of(storage::Storage& storage, const storage::FileInfo& file) {

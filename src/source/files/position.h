@@ -4,6 +4,7 @@
 #include <compare>
 #include <cstdint>
 #include <map>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -41,11 +42,16 @@ struct FilePosition {
   /// By ascending number. One whose number is `cursor.files` has been read in part.
   std::vector<ReadFile> files;
   EventFingerprint last_event;  ///< Of the file that has been read in part.
+  /// With routes, the sum of `order_hash` over the files that have been read whole, from any first value. It
+  /// tells apart positions that have numbered the files differently, after they have forgotten those files.
+  std::optional<std::uint32_t> order;
 
   /// The file that has been read in part; null if there is none.
   [[nodiscard]] const ReadFile* partial() const {
     return !files.empty() && files.back().number == cursor.files ? &files.back() : nullptr;
   }
+  /// Null if it does not list that file.
+  [[nodiscard]] const ReadFile* find(std::int64_t number) const;
   bool operator==(const FilePosition&) const = default;
 };
 
@@ -54,6 +60,11 @@ struct FilePosition {
 [[nodiscard]] FilePosition decode_file_position(std::string_view state);
 [[nodiscard]] std::string encode(const FileCursor& cursor);
 [[nodiscard]] FileCursor decode_file_cursor(std::string_view text);
+/// A cursor that also holds `FilePosition::order`. Each of the two decoders takes either form.
+[[nodiscard]] std::string encode(const FileCursor& cursor, std::optional<std::uint32_t> order);
+[[nodiscard]] std::optional<std::uint32_t> decode_file_order(std::string_view cursor);
+
+[[nodiscard]] std::uint32_t order_hash(std::int64_t number, std::string_view name);
 
 /// A hash of the size and of all the content.
 [[nodiscard]] std::uint32_t fingerprint_of(storage::Storage& storage, const storage::FileInfo& file);

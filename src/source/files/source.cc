@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <deque>
 #include <mutex>
+#include <ranges>
 #include <set>
 
 #include "base/system.h"
@@ -72,6 +73,7 @@ class FileSource final : public Source {
   Position position() override {
     const std::scoped_lock lock(mutex_);
     FilePosition position{.cursor = cursor_, .last_event = last_event_};
+    if (has_routes_) position.order = order_;
     for (const auto& [name, known] : read_) position.files.push_back(known.file);
     std::ranges::sort(position.files, {}, &ReadFile::number);
     has_moved_ = false;
@@ -146,6 +148,7 @@ class FileSource final : public Source {
   void restore(FilePosition position) {
     cursor_ = position.cursor;
     last_event_ = std::move(position.last_event);
+    order_ = position.order.value_or(0);
     for (const ReadFile& file : position.files) read_[file.name] = {.file = file};
   }
 
@@ -160,8 +163,14 @@ class FileSource final : public Source {
       names[number] = file.original;
       // Only its name in the archive tells which file was read in part, so that one stays there too.
       const bool is_partial = number == cursor.files && cursor.events > 0;
-      (is_partial ? copy_file : move_file)(storage_, file.info.path,
-                                           storage::join_path(root_for(names[number]), names[number]));
+      const auto known = read_.find(file.original);
+      if (known == read_.end() || known->second.file.number != number ||
+          !is_still_in_source(known->second.file, file.info.path)) {
+        (is_partial ? copy_file : move_file)(storage_, file.info.path,
+                                             storage::join_path(root_for(file.original), file.original));
+      } else if (!is_partial) {
+        storage_.remove(std::span(&file.info.path, 1));
+      }
     }
     std::erase_if(read_, [&](const auto& entry) { return entry.second.file.number >= cursor.files; });
     const std::vector<SourceFile> files = list_source(storage_, options_);
@@ -188,6 +197,13 @@ class FileSource final : public Source {
     } else if (cursor.events > 0) {
       ++cursor_.files;  // Its first events are in the table, so it keeps its number.
     }
+  }
+
+  /// Whether the file that is `archived` has not yet left the source.
+  bool is_still_in_source(const ReadFile& file, const std::string& archived) {
+    const std::optional<storage::FileInfo> now =
+        storage_.stat(storage::join_path(root_for(file.name), file.name));
+    return now && is_move_unfinished(storage_, file, *now, archived);
   }
 
   /// An interrupted rewind may have brought files back from the archive, which took their numbers off. This
@@ -217,10 +233,8 @@ class FileSource final : public Source {
   void forget_archived() {
     std::erase_if(read_, [&](const auto& entry) {
       const ReadFile& file = entry.second.file;
-      if (file.number >= cursor_.files || !storage_.stat(archive_path(options_.archive, file))) return false;
-      const std::optional<storage::FileInfo> now =
-          storage_.stat(storage::join_path(root_for(file.name), file.name));
-      return !now || now->size_bytes != file.size_bytes || now->modified_ms != file.modified_ms;
+      const std::string archived = archive_path(options_.archive, file);
+      return file.number < cursor_.files && storage_.stat(archived) && !is_still_in_source(file, archived);
     });
   }
 
@@ -244,6 +258,7 @@ class FileSource final : public Source {
                   "; put it back, or run once with --set source.on-change=read-again to do without the rest");
       }
       context_.resources.warn(loss);
+      order_ += order_hash(cursor_.files, entry->first);
       read_.erase(entry);
       cursor_ = {.files = cursor_.files + 1};
       last_event_.clear();
@@ -389,6 +404,7 @@ class FileSource final : public Source {
       read_[current_->name] = {.file = current_record_, .path = current_->info.path};
     }
     if (finished && events_->has_left_unread()) read_[current_->name].file.size_bytes = -1;
+    if (finished) order_ += order_hash(cursor_.files, current_->name);
     cursor_ = finished ? FileCursor{.files = cursor_.files + 1}
                        : FileCursor{cursor_.files, events_->events_given()};
     last_event_ = finished ? EventFingerprint{} : events_->last_fingerprint();
@@ -396,15 +412,18 @@ class FileSource final : public Source {
 
   void archive_below(std::int64_t number) {
     if (options_.archive.empty()) return;
-    std::erase_if(read_, [&](const auto& entry) {
-      const Known& known = entry.second;
-      if (known.file.number >= number || known.file.gone) return false;
-      const std::optional<storage::FileInfo> now = storage_.stat(known.path);
+    // In the order of reading, so that a crash leaves no gap in the archive.
+    std::map<std::int64_t, const Known*> done;
+    for (const auto& [name, known] : read_) {
+      if (known.file.number < number && !known.file.gone) done.emplace(known.file.number, &known);
+    }
+    for (const Known* known : std::views::values(done)) {
+      const std::optional<storage::FileInfo> now = storage_.stat(known->path);
       // One that has changed is left for the next listing to deal with.
-      if (now && !is_same_file(storage_, known.file, *now)) return false;
-      if (now) move_file(storage_, known.path, archive_path(options_.archive, known.file));
-      return true;
-    });
+      if (now && !is_same_file(storage_, known->file, *now)) continue;
+      if (now) move_file(storage_, known->path, archive_path(options_.archive, known->file));
+      read_.erase(read_.find(known->file.name));
+    }
   }
 
   const FileOptions options_;
@@ -423,6 +442,7 @@ class FileSource final : public Source {
   std::mutex mutex_;  ///< For `read_`, which `acknowledge` changes.
   std::map<std::string, Known> read_;
   FileCursor cursor_;
+  std::uint32_t order_ = 0;
   std::int64_t acknowledged_ = 0;  ///< Every table has this many files.
   EventFingerprint last_event_;
   bool has_moved_ = false;

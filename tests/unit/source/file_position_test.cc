@@ -43,6 +43,21 @@ TEST(FilePosition, ReadsWhatVersionOneWrote) {
   EXPECT_EQ(decode_file_cursor("files:1:7:1000000"), example().cursor);
 }
 
+TEST(FilePosition, ReadsWhatVersionTwoWrote) {
+  FilePosition position = example();
+  position.order = 4'000'000'000;
+  const std::string state =
+      "files:2:KLUv/SBQgQIADoCJegQC/v8HGAAGABpkYXk9Mi9iLmpzb25sDAb/IGECAAYCBoDIr6Al/cev"
+      "oCUmgKDV7e5m/5/V7e5mCQIAAP////8AAAAAOTAAAAAoa+69+Cjv";
+  EXPECT_EQ(decode_file_position(state), position);
+  EXPECT_EQ(decode_file_position(encode(position)), position);
+  const std::string cursor = "files:2:7:1000000:4000000000";
+  EXPECT_EQ(encode(position.cursor, position.order), cursor);
+  EXPECT_EQ(decode_file_cursor(cursor), position.cursor);
+  EXPECT_EQ(decode_file_order(cursor), position.order);
+  EXPECT_EQ(order_hash(7, "a/b.csv"), 3273246828U);
+}
+
 TEST(FilePosition, RefusesDamageAndOtherVersions) {
   const std::string state = encode(example());
   for (std::size_t i = 0; i + 4 < state.size(); ++i) {
@@ -51,7 +66,8 @@ TEST(FilePosition, RefusesDamageAndOtherVersions) {
     EXPECT_THROW(std::ignore = decode_file_position(changed), Error) << i;
     EXPECT_THROW(std::ignore = decode_file_position(state.substr(0, i)), Error) << i;
   }
-  EXPECT_THROW(std::ignore = decode_file_cursor("files:2:7:0"), Error);
+  EXPECT_THROW(std::ignore = decode_file_cursor("files:3:7:0"), Error);
+  EXPECT_THROW(std::ignore = decode_file_order("files:2:7:0:-1"), Error);
   EXPECT_THROW(std::ignore = decode_file_cursor("files:1:-7:0"), Error);
 }
 
