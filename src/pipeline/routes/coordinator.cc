@@ -143,12 +143,12 @@ class Coordinator {
     };
     const bool is_backfill = !(*first)->progress.behind.empty();
     const RoutedReader::Options options{.id = ++last_reader_,
-                                        .from = (*first)->next_state(),
+                                        .from = (*first)->progress.next_state(),
                                         .until = goal_of(**first),
                                         .knows_all_streams = is_at_head(*all.front())};
     tables_.assign(options.id, [&](const RoutedTable& table) {
       return table.progress.behind.empty() != is_backfill &&
-             is_same_state(table.next_state(), options.from) && goal_of(table) == options.until;
+             is_same_state(table.progress.next_state(), options.from) && goal_of(table) == options.until;
     });
     is_backfill_ = is_backfill;
     try {

@@ -112,12 +112,19 @@ bool is_same_state(const SourceState& one, const SourceState& other) {
   return one == other || (one && other && *one == *other);
 }
 
+const SourceState& TableProgress::next_state() const {
+  for (const auto& [stream, state] : behind) {
+    if (state) return state;
+  }
+  return behind.empty() ? at : behind.begin()->second;
+}
+
 TableProgress after_step(TableProgress progress, const SourceState& to) {
   if (progress.behind.empty()) {
     if (to) progress.at = to;
     return progress;
   }
-  const SourceState from = progress.behind.begin()->second;
+  const SourceState from = progress.next_state();
   for (auto stream = progress.behind.begin(); stream != progress.behind.end();) {
     const bool has_moved = stream->second == from;
     if (has_moved && to) stream->second = to;

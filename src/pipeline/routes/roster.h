@@ -31,9 +31,14 @@ struct TableProgress {
   std::map<std::string, SourceState> behind;
   /// The streams that it no longer takes, and how much of them it holds.
   std::map<std::string, SourceState> dropped;
+
+  /// Where its next changes start. The streams that are behind catch up first, with those of one state at a
+  /// time. Those at the beginning come last, since they may be later files of a folder that it has had
+  /// before.
+  [[nodiscard]] const SourceState& next_state() const;
 };
 
-/// Moves on the first stream that is behind, together with the others at its state, or else the whole table.
+/// Moves on the streams that are behind and at `next_state`, or else the whole table.
 /// States are compared as pointers, so streams that pass the state of others on their way do not take those
 /// along. Null says that the streams have caught up.
 [[nodiscard]] TableProgress after_step(TableProgress progress, const SourceState& to);

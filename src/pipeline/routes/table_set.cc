@@ -99,7 +99,7 @@ bool TableSet::serves(int reader, const RoutedTable& table, const std::string& s
   if (table.reader != reader) return false;
   const auto behind = table.progress.behind.find(stream);
   return table.progress.behind.empty() ||
-         (behind != table.progress.behind.end() && behind->second == table.next_state());
+         (behind != table.progress.behind.end() && behind->second == table.progress.next_state());
 }
 
 std::optional<std::vector<std::string>> TableSet::streams_served(int reader, const RoutedTable& table) const {
@@ -108,7 +108,7 @@ std::optional<std::vector<std::string>> TableSet::streams_served(int reader, con
   if (table.reader != reader) return streams;
   if (table.progress.behind.empty()) return std::nullopt;
   for (const auto& [stream, state] : table.progress.behind) {
-    if (state == table.next_state()) streams.push_back(stream);
+    if (state == table.progress.next_state()) streams.push_back(stream);
   }
   return streams;
 }

@@ -42,12 +42,6 @@ struct RoutedTable {
       rewound;                      ///< After a rollback that is to be replayed, until that is committed.
   commit::StoredPosition position;  ///< Without the state.
   bool has_stop_reason = false;     ///< In its properties.
-
-  /// Where its next changes start. The streams that are behind catch up first, with those of one state at a
-  /// time.
-  [[nodiscard]] const SourceState& next_state() const {
-    return progress.behind.empty() ? progress.at : progress.behind.begin()->second;
-  }
 };
 
 /// The runtime must outlive it. Tables keep their addresses. The first group of methods is thread-safe, and

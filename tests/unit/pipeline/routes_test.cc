@@ -73,7 +73,7 @@ TEST(Routes, AValueIsNeverTakenForAPlaceholderOrANamespace) {
 
 TEST(Routes, AStreamThatPassesAnotherDoesNotTakeItAlong) {
   const auto state = [](const char* text) { return std::make_shared<const std::string>(text); };
-  TableProgress progress{.at = state("9"), .behind = {{"a", nullptr}, {"b", state("5")}}};
+  TableProgress progress{.at = state("9"), .behind = {{"a", state("3")}, {"b", state("5")}}};
   progress = after_step(after_step(progress, state("5")), state("7"));
   EXPECT_EQ(*progress.behind.at("a"), "7");
   EXPECT_EQ(*progress.behind.at("b"), "5");
