@@ -18,7 +18,7 @@ add_test(NAME simulator/sweep COMMAND simulate sweep 1 3)
 add_test(NAME simulator/repeat COMMAND simulate repeat 1000 100)
 # Histories that meet races which are too rare for a short run.
 set(rare second-rollback:136491 second-rollback-of-a-database:198771 outage-at-start:137591 slower-roster:267511
-         slower-note:205543 archive-ahead:216343)
+         slower-note:205543 archive-ahead:216343 stop-in-the-last-file:68199)
 foreach(history IN LISTS rare)
   string(REPLACE ":" ";" history ${history})
   list(POP_FRONT history name seed)

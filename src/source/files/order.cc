@@ -20,6 +20,8 @@ OrderHistory::OrderHistory(const FilePosition& position, const FilePosition& ear
   }
   if (!position.order) return;
   orders_.push_back(*position.order);
+  // A reader whose tables stop in the file that was read in part passes the rest of it.
+  if (const ReadFile* partial = position.partial()) orders_.back() += order_hash(files_++, partial->name);
   for (std::int64_t number = files_ - 1; number >= earlier.cursor.files && names_.contains(number); --number)
     orders_.push_back(orders_.back() - order_hash(number, names_.at(number)));
 }
