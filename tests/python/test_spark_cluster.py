@@ -12,7 +12,7 @@ import subprocess
 import sys
 import threading
 import time
-from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import duckdb
@@ -218,14 +218,17 @@ def test_a_failed_job_removes_its_files(spark, catalog, folder):
         stages = map(tracker.getStageInfo, tracker.getActiveStageIds())
         return sum(stage.numCompletedTasks for stage in stages if stage)
 
+    def open_gate():
+        try:
+            wait_until(lambda: finished_tasks() == 2)
+        finally:
+            gate.touch()
+
     # A task that is still running when the job fails leaves its file to `orphans`.
     frame = spark.range(3, numPartitions=3).selectExpr("nullif(id, 2) id", "int(id) part")
     frame = frame.mapInArrow(hold_back_the_bad_row, frame.schema)
-    with ThreadPoolExecutor(1) as thread:
-        write = thread.submit(to_calve(frame.write, folder).mode("append").save)
-        wait_until(lambda: write.done() or finished_tasks() == 2)
-        gate.touch()
-        fails_with("'id'", write.result)
+    threading.Thread(target=open_gate, daemon=True).start()
+    fails_with("'id'", to_calve(frame.write, folder).mode("append").save)
     expect((table.describe().snapshot_id, orphans(table)), (None, []))
     assert (folder / "warehouse/db/t/data/part=0").exists()
 
