@@ -46,6 +46,8 @@ class Twin:
             statement = statement.replace(
                 "$COLUMNS", ", ".join(info if n == "info" else n for n in schema.names)
             )
+        # Otherwise Spark fails on an update or a delete whose filter has an expression before BETWEEN.
+        settings = settings | {"spark.sql.alwaysInlineCommonExpr": "true"}
         for key, value in settings.items():
             self.spark.conf.set(key, value)
         self.spark.sql(statement)

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 def instants(zone):
     texts = [
-        "1969-12-31T23:59:59.999999",
+        "1969-12-31T23:59:58.999999",  # ORC cannot hold the second after it.
         "1970-01-01",
         "2024-02-29T23:30",
         "2024-03-01",
@@ -123,8 +123,9 @@ def constant(random, column):
 
 
 def draw_test(random, column):
-    # Java's pruning forgets that NaN is above every bound, and that the two zeros are equal.
-    subject = f"coalesce({column.name}, {column.name})" if column.type in ("float", "double") else column.name
+    # Java's pruning forgets that NaN is above every bound, and that the two zeros are equal. It does not
+    # prune by a product.
+    subject = f"({column.name} * 1)" if column.type in ("float", "double") else column.name
     negation = random.choice(["", "", "NOT "])
     first, second = constant(random, column), constant(random, column)
     forms = [
