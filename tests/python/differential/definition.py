@@ -17,10 +17,15 @@ class Definition:
         self.columns += [self.new_column("info.", name) for name in ("int", "string")]
         self.partitioning = []  # Of (column serial, term).
         self.ever_partitioned = set()
+        self.ever_identity = set()
         self.sorted_by = set()
         self.spec = 0  # Counts changes of the partitioning.
         self.mode = "copy-on-write" if version == 1 else "merge-on-read"
         self.dropped_names = []
+        self.formats = {"parquet"}  # Those that files may have.
+        # Java cannot read a branch whose head is older than the widening of an identity partition's int.
+        self.has_branches = False
+        self.has_widened_partition = False
         for _ in range(random.randint(1, 2)):
             self.add_partition_field()
 
@@ -64,7 +69,8 @@ class Definition:
         return alter("add column", f"ADD COLUMN {column.name} {column.type} COMMENT 'new' {place}")
 
     def add_column_with_default(self):
-        if self.version < 3:
+        # Java cannot read the default of a column that an ORC file lacks.
+        if self.version < 3 or "orc" in self.formats:
             return None
         column = self.new_column(type_name="bigint")
         self.columns.append(column)
@@ -79,6 +85,10 @@ class Definition:
     def drop_column(self):
         column = self.pick(lambda c: c.serial not in self.ever_partitioned | self.sorted_by)
         if not column or sum(c.is_member == column.is_member and c.is_primitive for c in self.columns) < 2:
+            return None
+        # Java reads a null struct as not null if partition values give all its members.
+        others = {c.serial for c in self.columns if c.is_member and c != column}
+        if column.is_member and others <= self.ever_identity:
             return None
         self.columns.remove(column)
         self.dropped_names.append(column.name)
@@ -96,6 +106,10 @@ class Definition:
     def widen_column(self):
         if not (column := self.pick(lambda column: column.kind.wider)):
             return None
+        if column.type == "int" and column.serial in self.ever_identity:
+            if self.has_branches:
+                return None
+            self.has_widened_partition = True
         self.change(column, type=column.kind.wider)
         return alter("widen column", f"ALTER COLUMN {column.name} TYPE {column.kind.wider}")
 
@@ -110,7 +124,10 @@ class Definition:
         if not (column := self.pick(lambda c: c.kind.terms and c.serial not in in_use)):
             return None
         self.ever_partitioned.add(column.serial)
-        self.partitioning.append((column.serial, self.random.choice(column.kind.terms)))
+        term = self.random.choice(column.kind.terms)
+        if term == "{}":
+            self.ever_identity.add(column.serial)
+        self.partitioning.append((column.serial, term))
         self.spec += 1
         return self.term(self.partitioning[-1])
 
@@ -154,6 +171,7 @@ class Definition:
 
     def switch_format(self):
         name = self.random.choice(["parquet", "orc", "avro"])
+        self.formats.add(name)
         return alter("switch format", f"SET TBLPROPERTIES ('write.format.default' = '{name}')")
 
     def upgrade(self):

@@ -59,6 +59,7 @@ class History:
         used = Counter()
         while self.number < count:
             self.number += 1
+            self.table.has_branches = len(self.branches) > 1
             step = None
             while step is None:
                 # What has not happened yet is likelier, so that a short history has variety.
@@ -184,7 +185,7 @@ class History:
         return self.change_rows("update", options, f"UPDATE $TARGET SET {', '.join(assignments)}")
 
     def create_branch(self):
-        if len(self.branches) > 2:
+        if len(self.branches) > 2 or self.table.has_widened_partition:
             return None
         name = f"b{self.number}"
         self.branches[name] = self.branches["main"]

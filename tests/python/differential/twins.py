@@ -103,6 +103,10 @@ class Twins:
 
     def check_lineage(self, step):
         rows = rows_of(self.spark.sql(self.tested.query(step.ref, LINEAGE)).toArrow())
+        for row in rows:
+            # By the spec a row without an id has no sequence number. Java's Avro reader gives it one.
+            if row["_row_id"] is None:
+                row["_last_updated_sequence_number"] = None
         assert self.tested.by_calve(step.ref, "--select", LINEAGE.replace(" ", "")) == rows
         row_ids = {row["id"]: row["_row_id"] for row in rows if row["_row_id"] is not None}
         assert len(set(row_ids.values())) == len(row_ids), "two rows share a row id"
