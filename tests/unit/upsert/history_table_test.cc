@@ -494,7 +494,7 @@ class RandomVersions {
     if (chance(4)) restart();
     if (chance(2)) disturb();
     const bool has_rival = chance(3);
-    if (has_rival) stream_.table.catalog->next_commit(Fault::none, [&] { disturb(); });
+    if (has_rival) stream_.table.catalog->next_commit(Fault::none, [&] { disturb(true); });
     const std::vector<TimedEvent> events = random_events(has_rival);
     const bool truncates = !has_rival && chance(8);
     log += cat("checkpoint of ", events.size(), has_rival ? " with a rival" : "",
@@ -588,7 +588,23 @@ class RandomVersions {
     if (!rows.empty()) stream_.table.append(rows);
   }
 
-  void disturb() {
+  /// A checkpoint that races with it may or may not start a returning key after the versions that it deletes.
+  /// Both are right, so then it spares the keys that have no current version.
+  void delete_closed_versions(std::int64_t rest, bool races) {
+    const auto is_spared = [&](std::int64_t key) {
+      return races && !stream_.model.current.rows.contains(key);
+    };
+    std::string filter = cat("id % 3 = ", rest, " AND _valid_to IS NOT NULL");
+    for (std::int64_t key = rest; key < keys; key += 3) {
+      if (is_spared(key)) filter += cat(" AND id <> ", key);
+    }
+    table::delete_where(stream_.table.other, filter, {}, stream_.table.resources);
+    stream_.model.erase_if([&](const RowVersion& one) {
+      return one.to && *one.row[id] % 3 == rest && !is_spared(*one.row[id]);
+    });
+  }
+
+  void disturb(bool races = false) {
     UpsertTable& table = stream_.table;
     table.other.refresh();
     const std::int64_t kind = below(7);
@@ -597,11 +613,11 @@ class RandomVersions {
     const auto is_hit = [&](const RowVersion& one) { return *one.row[id] % 3 == rest; };
     if (kind == 0) {
       append_new_keys();
-    } else if (kind == 1 || kind == 2) {
-      table::delete_where(table.other,
-                          cat("id % 3 = ", rest, " AND _valid_to IS ", kind == 1 ? "NULL" : "NOT NULL"), {},
-                          table.resources);
-      stream_.model.erase_if([&](const RowVersion& one) { return is_hit(one) && !one.to == (kind == 1); });
+    } else if (kind == 1) {
+      table::delete_where(table.other, cat("id % 3 = ", rest, " AND _valid_to IS NULL"), {}, table.resources);
+      stream_.model.erase_if([&](const RowVersion& one) { return is_hit(one) && !one.to; });
+    } else if (kind == 2) {
+      delete_closed_versions(rest, races);
     } else if (kind == 3) {
       table::update(table.other, {"region = NULL"}, cat("id % 3 = ", rest), {}, table.resources);
       for (auto& [key, all] : stream_.model.versions) {
