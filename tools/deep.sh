@@ -51,6 +51,7 @@ deep_threads() {
   use_clang
   export TSAN_OPTIONS="halt_on_error=1 ignore_noninstrumented_modules=1 atexit_sleep_ms=0"
   TSAN_OPTIONS+=" suppressions='$PWD/tests/thread_suppressions.txt'"
+  TSAN_OPTIONS+=" external_symbolizer_path='$PWD/tools/symbolizer/addr2line'"
   export ARROW_DEFAULT_MEMORY_POOL=system
   native_tests threads --exclude-regex '^(simulator|fuzz)'
 }

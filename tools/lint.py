@@ -28,7 +28,7 @@ def main() -> int:
     cpp = [name for name in files if name.endswith((".cc", ".h"))]
     python = [name for name in files if name.endswith(".py")]
     typed = [name for name in python if not name.startswith("tests/")]
-    shell = [name for name in files if name.endswith(".sh") or Path(name).name == "run"]
+    shell = [name for name in files if name.endswith(".sh") or Path(name).name in ("run", "addr2line")]
     workflows = [name for name in files if name.startswith(".github/workflows/")]
     write_clangd_database()
     results = {
