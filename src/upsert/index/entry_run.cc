@@ -1,7 +1,7 @@
 #include "upsert/index/entry_run.h"
 
 #include <algorithm>
-#include <array>
+#include <functional>
 
 #include "base/assert.h"
 
@@ -16,6 +16,19 @@ constexpr std::int64_t max_pages_between =
     4;  // Reading this many unneeded pages costs less than another call.
 
 std::uint64_t sort_key_of(const IndexEntry& entry) { return entry.hash.low; }
+
+/// The index of the first item whose key is not less than `key`. Unlike `std::lower_bound` it does not branch
+/// on the comparisons, which for hashes cannot be predicted.
+template <typename Items, typename KeyOf = std::identity>
+std::size_t branchless_lower_bound(const Items& sorted, std::uint64_t key, KeyOf key_of = {}) {
+  std::size_t first = 0;
+  for (std::size_t count = sorted.size(); count > 0; count /= 2) {
+    first += (count - (count / 2)) * static_cast<std::size_t>(key_of(sorted[first + (count / 2)]) < key);
+  }
+  return first;
+}
+
+std::int64_t page_of(const Ranked& probe) { return static_cast<std::int64_t>(probe.rank); }
 
 }  // namespace
 
@@ -96,9 +109,9 @@ std::int64_t EntryRun::count_live(const FileDirectory& files) const {
   return count;
 }
 
-std::vector<EntryRun::Probe> EntryRun::probes_for(std::span<const KeyHash> hashes,
-                                                  std::span<const std::int32_t> events) const {
-  std::vector<Probe> probes;
+std::vector<Ranked> EntryRun::probes_for(std::span<const KeyHash> hashes,
+                                         std::span<const std::int32_t> events) const {
+  std::vector<Ranked> probes;
   for (std::size_t i = 0; i < events.size(); ++i) {
     if (i + run_lookahead < events.size()) {
       __builtin_prefetch(&filter_[hash_bucket(hashes[events[i + run_lookahead]].low, filter_.size())]);
@@ -106,25 +119,26 @@ std::vector<EntryRun::Probe> EntryRun::probes_for(std::span<const KeyHash> hashe
     const KeyHash hash = hashes[events[i]];
     if ((filter_bits(hash) & ~filter_[hash_bucket(hash.low, filter_.size())]) != 0) continue;
     // A key's entries may begin on the page before the first that starts with it.
-    const std::int64_t page = std::ranges::lower_bound(page_starts_, hash.low) - page_starts_.begin();
-    probes.push_back({static_cast<std::int32_t>(std::max<std::int64_t>(page - 1, 0)), events[i]});
+    const std::size_t page = branchless_lower_bound(page_starts_, hash.low);
+    probes.push_back({std::max<std::size_t>(page, 1) - 1, events[i]});
   }
-  std::ranges::sort(probes, {}, &Probe::page);
+  radix_sort(probes);
   return probes;
 }
 
 void EntryRun::find(std::span<const KeyHash> hashes, std::span<const std::int32_t> events,
                     const FileDirectory& files, std::vector<Match>& out) const {
-  const std::vector<Probe> probes = probes_for(hashes, events);
+  const std::vector<Ranked> probes = probes_for(hashes, events);
   std::vector<IndexEntry> window;  // Holds the pages from `begin` to `end`, which lie in one blob.
   std::int64_t begin = 0;
   std::int64_t end = 0;
-  const auto read_from = [&](std::int64_t page, std::span<const Probe> coming) {
+  const auto read_from = [&](std::int64_t page, std::span<const Ranked> coming) {
     begin = page;
     end = page + 1;
-    for (const Probe& probe : coming) {
-      if (probe.page > end + max_pages_between || probe.page / blob_pages > begin / blob_pages) break;
-      end = std::max<std::int64_t>(end, probe.page + 1);
+    for (const Ranked& probe : coming) {
+      const std::int64_t next = page_of(probe);
+      if (next > end + max_pages_between || next / blob_pages > begin / blob_pages) break;
+      end = std::max(end, next + 1);
     }
     const std::int64_t count = std::min(end * page_entries, entries_) - (begin * page_entries);
     if (std::ssize(window) < count) window.resize(count);
@@ -132,14 +146,17 @@ void EntryRun::find(std::span<const KeyHash> hashes, std::span<const std::int32_
                                     window.data());
   };
   for (std::size_t i = 0; i < probes.size(); ++i) {
-    const std::int32_t event = probes[i].event;
+    if (i + run_lookahead < probes.size()) __builtin_prefetch(&hashes[probes[i + run_lookahead].item]);
+    const std::int32_t event = probes[i].item;
     const KeyHash hash = hashes[event];
-    for (std::int64_t page = probes[i].page;
+    for (std::int64_t page = page_of(probes[i]);
          page < std::ssize(page_starts_) && page_starts_[page] <= hash.low; ++page) {
       if (page < begin || page >= end) read_from(page, std::span(probes).subspan(i));
       const std::span entries(&window[(page - begin) * page_entries],
                               std::min(page_entries, entries_ - (page * page_entries)));
-      for (const IndexEntry& entry : std::ranges::equal_range(entries, hash.low, {}, sort_key_of)) {
+      for (const IndexEntry& entry :
+           entries.subspan(branchless_lower_bound(entries, hash.low, sort_key_of))) {
+        if (entry.hash.low != hash.low) break;
         if (entry.hash != hash) continue;
         if (DataFile* file = files.find_live(entry.row)) out.push_back({event, entry.row.position, file});
       }

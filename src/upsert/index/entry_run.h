@@ -7,6 +7,7 @@
 
 #include "base/spill_file.h"
 #include "upsert/index/data_file.h"
+#include "upsert/radix_sort.h"
 
 namespace calve::upsert {
 
@@ -29,14 +30,10 @@ class EntryRun {
 
  private:
   class Cursor;
-  struct Probe {
-    std::int32_t page = 0;  ///< The first that may have the key.
-    std::int32_t event = 0;
-  };
 
-  /// The probes of the events that pass the Bloom filter, sorted by page.
-  [[nodiscard]] std::vector<Probe> probes_for(std::span<const KeyHash> hashes,
-                                              std::span<const std::int32_t> events) const;
+  /// The events that pass the Bloom filter, ranked and sorted by the first page that may have their key.
+  [[nodiscard]] std::vector<Ranked> probes_for(std::span<const KeyHash> hashes,
+                                               std::span<const std::int32_t> events) const;
   void store(std::vector<IndexEntry>& entries, SpillFile& file);
 
   std::vector<SpillFile::Blob> blobs_;

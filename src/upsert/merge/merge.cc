@@ -4,8 +4,6 @@
 #include <arrow/record_batch.h>
 
 #include <algorithm>
-#include <array>
-#include <numeric>
 
 #include "base/assert.h"
 #include "columns/change_batch.h"
@@ -14,29 +12,10 @@
 #include "upsert/cache/row_cache.h"
 #include "upsert/cache/row_digests.h"
 #include "upsert/merge/row_merger.h"
+#include "upsert/radix_sort.h"
 
 namespace calve::upsert {
 namespace {
-
-struct Ranked {
-  std::uint64_t rank;
-  std::int32_t item;
-};
-
-/// Stable. It sorts by those bytes in which the ranks differ, which are few.
-void radix_sort(std::vector<Ranked>& items) {
-  std::uint64_t varying = 0;
-  for (const Ranked& item : items) varying |= item.rank ^ items[0].rank;
-  std::vector<Ranked> other(items.size());
-  for (int shift = 0; shift < 64; shift += 8) {
-    if (((varying >> shift) & 255) == 0) continue;
-    std::array<std::uint32_t, 257> starts{};
-    for (const Ranked& item : items) ++starts[((item.rank >> shift) & 255) + 1];
-    std::partial_sum(starts.begin(), starts.end(), starts.begin());
-    for (const Ranked& item : items) other[starts[(item.rank >> shift) & 255]++] = item;
-    items.swap(other);
-  }
-}
 
 std::uint64_t rank_of(const Match& match) { return (match.file->serial << 32) | match.position; }
 
