@@ -9,6 +9,7 @@
 #include <csignal>
 #include <filesystem>
 
+#include "base/error.h"
 #include "base/system.h"
 #include "base/text.h"
 #include "input/find_files.h"

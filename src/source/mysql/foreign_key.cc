@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <ranges>
 
+#include "base/error.h"
 #include "base/text.h"
 
 namespace calve::source::mysql {

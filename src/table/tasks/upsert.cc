@@ -1,6 +1,7 @@
 #include "table/tasks/upsert.h"
 
 #include "base/error.h"
+#include "base/text.h"
 #include "commit/summary.h"
 #include "storage/uncommitted_files.h"
 #include "table/current_resources.h"
